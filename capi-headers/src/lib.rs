@@ -1,0 +1,1 @@
+//! The C boundary: libgomp's plugin ABI and the HSA runtime's API.

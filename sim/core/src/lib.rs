@@ -1,0 +1,1 @@
+//! What the software GPUs share: machines, memory, scheduling and counters.

@@ -1,0 +1,1 @@
+//! The software NVIDIA GPU: a libcuda.so.1 that executes PTX.
