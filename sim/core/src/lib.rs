@@ -1,1 +1,15 @@
 //! What the software GPUs share: machines, memory, scheduling and counters.
+//!
+//! Nothing here is shared with the plugins, so that one mistake cannot sit on both sides.
+
+pub mod engine;
+pub mod fault;
+pub mod grid;
+pub mod machine;
+pub mod memory;
+pub mod process;
+pub mod setup;
+pub mod stats;
+pub mod visible;
+
+pub use fastrand::Rng;

@@ -1,0 +1,268 @@
+//! Machine descriptions: the built-in ones and users' TOML files.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::RangeInclusive;
+
+use serde::de::{Error as _, Unexpected};
+use serde::{Deserialize, Deserializer};
+
+const FORMAT: u32 = 1;
+const MAX_FILE_BYTES: u64 = 64 << 10;
+const MAX_DEVICES: usize = 64;
+const UNITS: RangeInclusive<u32> = 1..=1024;
+const MEMORY: RangeInclusive<u64> = 1 << 20..=1 << 40;
+
+macro_rules! built_in {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../machines/", $name, ".toml")))),*]
+    };
+}
+
+const BUILT_IN: &[(&str, &str)] = built_in![
+    "nvidia-discrete",
+    "nvidia-hmm",
+    "nvidia-coherent",
+    "nvidia-mixed",
+    "h100",
+    "amd-gfx906",
+    "amd-discrete",
+    "amd-apu",
+    "amd-mixed",
+    "both-vendors",
+];
+
+pub fn built_in_names() -> Vec<&'static str> {
+    BUILT_IN.iter().map(|&(name, _)| name).collect()
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Machine {
+    #[serde(default, deserialize_with = "known_format")]
+    pub format: Option<u32>,
+    #[serde(default)]
+    pub nvidia: Vec<NvidiaGpu>,
+    #[serde(default)]
+    pub amd: Vec<AmdGpu>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NvidiaGpu {
+    pub name: String,
+    #[serde(deserialize_with = "unit_count")]
+    pub multiprocessors: u32,
+    #[serde(deserialize_with = "memory_size")]
+    pub memory: u64,
+    #[serde(deserialize_with = "keyword")]
+    pub host_memory: HostMemory,
+    pub integrated: bool,
+}
+
+impl Default for NvidiaGpu {
+    fn default() -> Self {
+        Self {
+            name: "Software GPU".into(),
+            multiprocessors: 2,
+            memory: 4 << 30,
+            host_memory: HostMemory::None,
+            integrated: false,
+        }
+    }
+}
+
+/// How an NVIDIA GPU reaches memory from `malloc`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HostMemory {
+    None,
+    /// By page faults that the kernel serves (HMM).
+    Migration,
+    /// Through the host's page tables (ATS).
+    Coherent,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AmdGpu {
+    pub name: String,
+    #[serde(deserialize_with = "keyword")]
+    pub isa: AmdIsa,
+    #[serde(deserialize_with = "unit_count")]
+    pub compute_units: u32,
+    #[serde(deserialize_with = "memory_size")]
+    pub memory: u64,
+    /// The GPU can retry a page fault; `HSA_XNACK` decides whether it does.
+    pub xnack: bool,
+    /// The `hsa_amd_svm_*` calls work on it.
+    pub svm: bool,
+    pub apu: bool,
+}
+
+impl Default for AmdGpu {
+    fn default() -> Self {
+        Self {
+            name: "Software GPU".into(),
+            isa: AmdIsa::Gfx90a,
+            compute_units: 2,
+            memory: 4 << 30,
+            xnack: false,
+            svm: true,
+            apu: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AmdIsa {
+    Gfx906,
+    Gfx908,
+    Gfx90a,
+    Gfx90c,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MachineError {
+    #[error("'{name}' is neither a machine file ({source}) nor one of: {}", built_in_names().join(", "))]
+    Unreadable { name: String, source: io::Error },
+    #[error("machine file {name}: {problem}")]
+    Invalid { name: String, problem: String },
+}
+
+impl Machine {
+    /// The built-in machine of that name, or else the file at that path.
+    pub fn load(name: &str) -> Result<Self, MachineError> {
+        let invalid = |problem| MachineError::Invalid { name: name.into(), problem };
+        if let Some(text) = built_in_text(name) {
+            return Self::parse(text).map_err(invalid);
+        }
+        let mut text = String::new();
+        File::open(name)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+            .map_err(|source| MachineError::Unreadable { name: name.into(), source })?;
+        if text.len() as u64 > MAX_FILE_BYTES {
+            return Err(invalid(format!("it is larger than the limit of {} KiB", MAX_FILE_BYTES >> 10)));
+        }
+        Self::parse(&text).map_err(invalid)
+    }
+
+    pub fn is_built_in(name: &str) -> bool {
+        built_in_text(name).is_some()
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let machine: Self = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
+        match machine.nvidia.len() + machine.amd.len() {
+            count if count > MAX_DEVICES => {
+                Err(format!("it has {count} devices; the limit is {MAX_DEVICES}"))
+            }
+            _ => Ok(machine),
+        }
+    }
+}
+
+fn built_in_text(name: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim())).map(|&(_, text)| text)
+}
+
+fn known_format<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
+    match u32::deserialize(input)? {
+        FORMAT => Ok(Some(FORMAT)),
+        other => Err(D::Error::custom(format!("this gompx reads format {FORMAT}, not format {other}"))),
+    }
+}
+
+fn keyword<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<T, D::Error> {
+    let word = String::deserialize(input)?.trim().to_lowercase();
+    T::deserialize(serde::de::value::StringDeserializer::new(word))
+}
+
+fn unit_count<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+    let count = u32::deserialize(input)?;
+    let expected = format!("a count from {} to {}", UNITS.start(), UNITS.end());
+    UNITS
+        .contains(&count)
+        .then_some(count)
+        .ok_or_else(|| D::Error::invalid_value(Unexpected::Unsigned(count.into()), &expected.as_str()))
+}
+
+fn memory_size<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    let bytes = match toml::Value::deserialize(input)? {
+        toml::Value::Integer(bytes) => bytes.try_into().ok(),
+        toml::Value::String(text) => parse_size::Config::new().with_binary().parse_size(text.trim()).ok(),
+        _ => None,
+    };
+    bytes
+        .filter(|bytes| MEMORY.contains(bytes))
+        .ok_or_else(|| D::Error::custom(r#"expected a size from 1 MiB to 1 TiB, such as "512M" or "4 GiB""#))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_machine_has_devices() {
+        for name in built_in_names() {
+            let machine = Machine::load(name).unwrap();
+            assert!(machine.nvidia.len() + machine.amd.len() > 0, "{name}");
+        }
+        assert_eq!(Machine::load(" H100").unwrap().nvidia[0].multiprocessors, 132);
+    }
+
+    #[test]
+    fn reads_a_file_as_people_type_it() {
+        let text = "\u{feff}[[nvidia]]\r\nmemory = ' 64 mb '\r\nhost_memory = 'Coherent '\r\n[[amd]]\r\nisa='GFX908'\r\nmemory=1048576";
+        let machine = Machine::parse(text).unwrap();
+        assert_eq!(
+            (machine.nvidia[0].memory, machine.nvidia[0].host_memory),
+            (64 << 20, HostMemory::Coherent)
+        );
+        assert_eq!((machine.amd[0].memory, machine.amd[0].isa), (1 << 20, AmdIsa::Gfx908));
+    }
+
+    /// Files that users stored must keep opening: never edit this text, add another.
+    #[test]
+    fn format_1_opens_whole() {
+        let text = "format = 1\n\
+            [[nvidia]]\nname = 'a'\nmultiprocessors = 7\nmemory = '1G'\nhost_memory = 'migration'\nintegrated = true\n\
+            [[amd]]\nname = 'b'\nisa = 'gfx90c'\ncompute_units = 5\nmemory = '2G'\nxnack = true\nsvm = false\napu = true";
+        let Machine { nvidia, amd, .. } = Machine::parse(text).unwrap();
+        let (a, b) = (&nvidia[0], &amd[0]);
+        assert_eq!(
+            (&*a.name, a.multiprocessors, a.memory, a.host_memory, a.integrated),
+            ("a", 7, 1 << 30, HostMemory::Migration, true)
+        );
+        assert_eq!(
+            (&*b.name, b.isa, b.compute_units, b.memory, b.xnack, b.svm, b.apu),
+            ("b", AmdIsa::Gfx90c, 5, 2 << 30, true, false, true)
+        );
+    }
+
+    #[test]
+    fn bad_files_are_explained() {
+        for (text, explanation) in [
+            ("format = 2", "reads format 1, not format 2"),
+            ("[[nvidia]]\nmultiprocessors = 0", "a count from 1 to 1024"),
+            ("[[nvidia]]\nmemory = 'lots'", "from 1 MiB to 1 TiB"),
+            ("[[nvidia]]\nhost_memory = 'yes'", "`none`, `migration`, `coherent`"),
+            ("[[nvidia]]\nsms = 2", "unknown field `sms`"),
+            (&"[[amd]]\n".repeat(65), "65 devices; the limit is 64"),
+        ] {
+            let error = Machine::parse(text).unwrap_err();
+            assert!(error.contains(explanation), "{error}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_name_lists_the_known_ones() {
+        assert!(Machine::load("h200").unwrap_err().to_string().contains("nvidia-discrete, nvidia-hmm"));
+    }
+
+    #[test]
+    fn an_endless_file_is_refused() {
+        assert!(Machine::load("/dev/zero").unwrap_err().to_string().contains("limit of 64 KiB"));
+    }
+}

@@ -1,0 +1,27 @@
+//! Asks the kernel whether a host address may be touched, without touching it.
+
+use std::io;
+
+use super::Access;
+
+/// Whether the page at `address` allows `access`. Futex operations report a bad address as
+/// `EFAULT`; unlike `process_vm_readv`, no container forbids them, and one can probe for writing.
+pub fn allows(address: u64, access: Access) -> bool {
+    let (word, unwatched) = (address & !3, 0_u32);
+    // SAFETY: the kernel checks both addresses. The first call only compares, and the second
+    // atomically ORs in zero. At worst a futex waiter wakes early, which it must expect.
+    let result = unsafe {
+        match access {
+            Access::Read => {
+                let operation = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
+                libc::syscall(libc::SYS_futex, word, operation, 0, 0_usize, &raw const unwatched, 0)
+            }
+            Access::Write => {
+                let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+                let or_zero = libc::FUTEX_OP(libc::FUTEX_OP_OR, 0, libc::FUTEX_OP_CMP_EQ, 0xdb);
+                libc::syscall(libc::SYS_futex, &raw const unwatched, operation, 0, 0_usize, word, or_zero)
+            }
+        }
+    };
+    result >= 0 || io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
+}

@@ -1,0 +1,79 @@
+//! Anonymous mappings of the host's address space.
+
+use std::ptr;
+use std::sync::Arc;
+
+use super::{MemoryError, PAGE};
+
+/// Unowned bytes after each device block, at least.
+pub const GAP: u64 = PAGE;
+const RESERVATION_BYTES: u64 = 256 << 20;
+
+#[derive(Debug)]
+pub struct Mapping {
+    start: u64,
+    len: u64,
+}
+
+impl Mapping {
+    /// Zeroed pages that cost nothing until written.
+    pub fn lazy(len: u64) -> Result<Self, MemoryError> {
+        Self::new(len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_NORESERVE)
+    }
+
+    /// Zeroed pages, refused if the system could clearly not provide them.
+    pub fn committed(len: u64) -> Result<Self, MemoryError> {
+        Self::new(len, libc::PROT_READ | libc::PROT_WRITE, 0)
+    }
+
+    fn new(len: u64, protection: libc::c_int, flags: libc::c_int) -> Result<Self, MemoryError> {
+        let (len, flags) = (len.max(1), flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping at an address of the kernel's choosing disturbs nothing.
+        match unsafe { libc::mmap(ptr::null_mut(), len as usize, protection, flags, -1, 0) } {
+            libc::MAP_FAILED => Err(MemoryError::Exhausted),
+            start => Ok(Self { start: start.expose_provenance() as u64, len }),
+        }
+    }
+
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the mapping, and a view keeps each block that it uses alive.
+        unsafe { libc::munmap(self.start as *mut libc::c_void, self.len as usize) };
+    }
+}
+
+/// Addresses without access rights, handed out once each.
+pub struct Reservation {
+    range: Arc<Mapping>,
+    next: u64,
+}
+
+impl Reservation {
+    /// Takes addresses for a block from `current`, which is replaced when it runs out.
+    /// They stay reserved as long as the returned mapping lives.
+    pub fn carve(
+        current: &mut Option<Self>,
+        len: u64,
+        align: u64,
+    ) -> Result<(u64, Arc<Mapping>), MemoryError> {
+        let needed = len + 2 * align + GAP;
+        let reservation = match current.take() {
+            Some(old) if old.next + needed <= old.range.start + old.range.len => old,
+            _ => {
+                let range =
+                    Mapping::new(needed.max(RESERVATION_BYTES), libc::PROT_NONE, libc::MAP_NORESERVE)?;
+                Self { next: range.start, range: Arc::new(range) }
+            }
+        };
+        let reservation = current.insert(reservation);
+        // An odd multiple, so that code which assumes more alignment than was promised is caught.
+        let start = reservation.next.next_multiple_of(align) | align;
+        reservation.next = start + len + GAP;
+        Ok((start, reservation.range.clone()))
+    }
+}

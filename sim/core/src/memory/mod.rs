@@ -1,0 +1,150 @@
+//! The address space that devices see.
+//!
+//! A device address lies in a range of the host's address space that is reserved without access
+//! rights, so the host faults on it; the bytes live elsewhere. Addresses are not reused, and blocks
+//! have gaps between them, so a stale or overrun pointer lands on nothing.
+
+mod block;
+mod host;
+mod mapping;
+mod view;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+pub use self::block::{Block, Kind};
+use self::mapping::Reservation;
+pub use self::view::{Access, BadAccess, Reach, View, Why};
+use crate::process::lock;
+
+/// Fills fresh memory. As a float it is huge rather than NaN, which slips through `error > limit` checks.
+pub const POISON: u8 = 0xdb;
+const POISON_WORD: u64 = u64::from_ne_bytes([POISON; 8]);
+pub const PAGE: u64 = 4096;
+const FREES_REMEMBERED: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MemoryError {
+    #[error("out of memory")]
+    Exhausted,
+    #[error("the range overlaps memory that the driver already knows")]
+    Overlaps,
+    #[error("the range is not mapped in this process")]
+    Unmapped,
+}
+
+/// All the memory of one vendor's devices.
+pub struct Memory {
+    state: Mutex<State>,
+    /// Rises whenever a device loses access to something, which makes views forget what they knew.
+    epoch: AtomicU64,
+}
+
+struct State {
+    blocks: BTreeMap<u64, Arc<Block>>,
+    free_bytes: Vec<u64>,
+    reservation: Option<Reservation>,
+    recently_freed: VecDeque<block::Remains>,
+}
+
+impl Memory {
+    /// Devices are numbered by their place in `capacities`.
+    pub fn new(capacities: impl IntoIterator<Item = u64>) -> Self {
+        let free_bytes = Vec::from_iter(capacities);
+        let state =
+            State { blocks: BTreeMap::new(), free_bytes, reservation: None, recently_freed: VecDeque::new() };
+        Self { state: Mutex::new(state), epoch: AtomicU64::new(0) }
+    }
+
+    /// Poisoned memory on `device`, which only that device reaches. Pages cost nothing until written.
+    /// The address is a multiple of `align`, a power of two, and of nothing larger.
+    pub fn allocate_device(&self, device: usize, len: u64, align: u64) -> Result<Arc<Block>, MemoryError> {
+        let mut state = lock(&self.state);
+        let left = state.free_bytes[device].checked_sub(len).ok_or(MemoryError::Exhausted)?;
+        let (start, range) = Reservation::carve(&mut state.reservation, len, align)?;
+        let block = Block::on_device(device, start, len, range)?;
+        state.free_bytes[device] = left;
+        Ok(state.insert(block))
+    }
+
+    /// Poisoned, page-aligned memory that the host and every device reach at one address.
+    pub fn allocate_pinned(&self, len: u64) -> Result<Arc<Block>, MemoryError> {
+        let block = Block::on_host(Kind::Pinned, len)?;
+        Ok(lock(&self.state).insert(block))
+    }
+
+    /// As [`Self::allocate_pinned`], but of [`Kind::Managed`].
+    pub fn allocate_managed(&self, len: u64) -> Result<Arc<Block>, MemoryError> {
+        let block = Block::on_host(Kind::Managed, len)?;
+        Ok(lock(&self.state).insert(block))
+    }
+
+    /// Lets every device reach a range of the user's own memory.
+    pub fn register(&self, start: u64, len: u64) -> Result<Arc<Block>, MemoryError> {
+        let end = start.checked_add(len).filter(|_| len > 0).ok_or(MemoryError::Unmapped)?;
+        let mut state = lock(&self.state);
+        if state.blocks.range(..end).next_back().is_some_and(|(_, block)| block.end() > start) {
+            return Err(MemoryError::Overlaps);
+        }
+        if !(start / PAGE..end.div_ceil(PAGE)).all(|page| host::allows(page * PAGE, Access::Read)) {
+            return Err(MemoryError::Unmapped);
+        }
+        Ok(state.insert(Block::registered(start, len)))
+    }
+
+    /// Frees or unregisters the block that starts at `start`.
+    pub fn free(&self, start: u64) -> Option<Arc<Block>> {
+        let mut state = lock(&self.state);
+        let block = state.blocks.remove(&start)?;
+        if let Kind::Device(device) = block.kind() {
+            state.free_bytes[device] += block.size();
+            if state.recently_freed.len() == FREES_REMEMBERED {
+                state.recently_freed.pop_front();
+            }
+            state.recently_freed.push_back(block.remains());
+        }
+        self.epoch.fetch_add(1, Ordering::Release);
+        Some(block)
+    }
+
+    /// The live block that holds `address`.
+    pub fn find(&self, address: u64) -> Option<Arc<Block>> {
+        lock(&self.state).at_or_before(address).filter(|block| address < block.end()).cloned()
+    }
+
+    pub fn free_bytes(&self, device: usize) -> u64 {
+        lock(&self.state).free_bytes[device]
+    }
+
+    /// Replaces the devices whose kernels reach `block`.
+    pub fn set_access(&self, block: &Block, devices: impl IntoIterator<Item = usize>) {
+        block.set_devices(devices);
+        self.epoch.fetch_add(1, Ordering::Release);
+    }
+
+    /// What is wrong with an address outside every block, if it is in or near device memory.
+    fn explain_stray(&self, address: u64) -> Option<Why> {
+        let state = lock(&self.state);
+        if let Some(freed) = state.recently_freed.iter().rfind(|freed| freed.holds(address)) {
+            return Some(Why::Freed { start: freed.start, size: freed.size });
+        }
+        let before = state.at_or_before(address).filter(|block| block.is_followed_by(address));
+        before.map(|block| Why::PastEnd { start: block.start(), size: block.size() })
+    }
+}
+
+impl State {
+    fn insert(&mut self, block: Block) -> Arc<Block> {
+        let block = Arc::new(block);
+        self.blocks.insert(block.start(), block.clone());
+        block
+    }
+
+    fn at_or_before(&self, address: u64) -> Option<&Arc<Block>> {
+        self.blocks.range(..=address).next_back().map(|(_, block)| block)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,279 @@
+//! Checked loads, stores and atomics: the only way to the bytes of simulated memory.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::{array, fmt};
+
+use super::{Block, Memory, PAGE, POISON_WORD, host};
+
+const WINDOWS: usize = 64;
+
+/// Whose eyes a view has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// A kernel on `device`, which reaches memory from `malloc` only if `pageable`.
+    Kernel { device: usize, pageable: bool },
+    /// The driver, which copies between any memories.
+    Driver,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(if *self == Self::Read { "read" } else { "write" })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("illegal {access} at address {address:#x}, {why}")]
+pub struct BadAccess {
+    pub access: Access,
+    pub address: u64,
+    pub why: Why,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Why {
+    #[error("a null pointer (libgomp 12 and 13 pass one for data that was not mapped)")]
+    Null,
+    #[error("a pointer that was read from uninitialised device memory")]
+    Poison,
+    #[error("host memory that this GPU cannot reach (is a map clause missing?)")]
+    HostMemory,
+    #[error("read-only host memory")]
+    ReadOnly,
+    #[error("memory that this GPU has not been given access to")]
+    NoAccess,
+    #[error("past the end of the {size}-byte block at {start:#x}")]
+    PastEnd { start: u64, size: u64 },
+    #[error("in the {size}-byte block at {start:#x}, which has been freed")]
+    Freed { start: u64, size: u64 },
+    #[error("where nothing is mapped")]
+    Nothing,
+    #[error("which is not aligned for an atomic operation")]
+    Misaligned,
+}
+
+/// A range that has been checked, and where its bytes are.
+#[derive(Clone, Copy, Default)]
+struct Window {
+    start: u64,
+    readable: u64,
+    writable: u64,
+    storage: u64,
+    mask: u64,
+}
+
+/// Access to memory, with the answers for recent addresses kept.
+pub struct View {
+    memory: &'static Memory,
+    reach: Reach,
+    epoch: u64,
+    windows: [Window; WINDOWS],
+    /// Keeps the storage behind each window mapped, even if another thread frees the block.
+    blocks: [Option<Arc<Block>>; WINDOWS],
+}
+
+/// Evaluates `$body` with `$cell` as the atomic of `$size` bytes at `$host`.
+macro_rules! with_cell {
+    ($host:expr, $size:expr, |$cell:ident| $body:expr) => {
+        match $size {
+            1 => with_cell!(@as AtomicU8, $host, $cell, $body),
+            2 => with_cell!(@as AtomicU16, $host, $cell, $body),
+            4 => with_cell!(@as AtomicU32, $host, $cell, $body),
+            8 => with_cell!(@as AtomicU64, $host, $cell, $body),
+            _ => unreachable!("an access has 1, 2, 4 or 8 bytes"),
+        }
+    };
+    (@as $atomic:ty, $host:expr, $cell:ident, $body:expr) => {{
+        // SAFETY: `locate` found the bytes accessible, and the caller found them aligned.
+        let $cell = unsafe { <$atomic>::from_ptr($host as *mut _) };
+        $body
+    }};
+}
+
+#[allow(clippy::useless_conversion, reason = "`with_cell!` serves every width")]
+impl View {
+    pub fn new(memory: &'static Memory, reach: Reach) -> Self {
+        let epoch = memory.epoch.load(Acquire);
+        Self { memory, reach, epoch, windows: [Window::default(); WINDOWS], blocks: array::from_fn(|_| None) }
+    }
+
+    /// Notices what has been freed or unmapped. Call it before each time slice.
+    pub fn refresh(&mut self) {
+        let epoch = self.memory.epoch.load(Acquire);
+        let freed = std::mem::replace(&mut self.epoch, epoch) != epoch;
+        for (window, block) in self.windows.iter_mut().zip(&mut self.blocks) {
+            if freed || block.is_none() {
+                (*window, *block) = (Window::default(), None);
+            }
+        }
+    }
+
+    /// Reads `size` bytes (1, 2, 4 or 8), zero-extended. Alignment rules are the caller's.
+    #[inline(always)]
+    pub fn load(&mut self, address: u64, size: u64) -> Result<u64, BadAccess> {
+        if address & (size - 1) != 0 {
+            let mut bytes = [0; 8];
+            self.read(address, &mut bytes[..size as usize])?;
+            return Ok(u64::from_le_bytes(bytes));
+        }
+        let (host, mask) = self.locate(address, size, Access::Read)?;
+        Ok(with_cell!(host, size, |cell| u64::from(cell.load(Acquire))) ^ low_bytes(mask, size))
+    }
+
+    /// Writes the low `size` bytes (1, 2, 4 or 8) of `value`.
+    #[inline(always)]
+    pub fn store(&mut self, address: u64, size: u64, value: u64) -> Result<(), BadAccess> {
+        if address & (size - 1) != 0 {
+            return self.write(address, &value.to_le_bytes()[..size as usize]);
+        }
+        let (host, mask) = self.locate(address, size, Access::Write)?;
+        with_cell!(host, size, |cell| cell.store((value ^ mask) as _, Release));
+        Ok(())
+    }
+
+    /// Atomically replaces the value by `change` of it, and returns the old one.
+    pub fn update(&mut self, address: u64, size: u64, change: impl Fn(u64) -> u64) -> Result<u64, BadAccess> {
+        if address & (size - 1) != 0 {
+            return Err(BadAccess { access: Access::Write, address, why: Why::Misaligned });
+        }
+        let (host, mask) = self.locate(address, size, Access::Write)?;
+        let mask = low_bytes(mask, size);
+        Ok(with_cell!(host, size, |cell| {
+            let changed = |stored| Some((change(u64::from(stored) ^ mask) ^ mask) as _);
+            let (Ok(old) | Err(old)) = cell.fetch_update(SeqCst, SeqCst, changed);
+            u64::from(old) ^ mask
+        }))
+    }
+
+    pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BadAccess> {
+        self.for_each_cell(address, bytes.len(), Access::Read, |offset, host, size, mask| {
+            let value = with_cell!(host, size, |cell| u64::from(cell.load(Relaxed))) ^ mask;
+            bytes[offset..][..size].copy_from_slice(&value.to_le_bytes()[..size]);
+        })
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), BadAccess> {
+        self.for_each_cell(address, bytes.len(), Access::Write, |offset, host, size, mask| {
+            let mut value = [0; 8];
+            value[..size].copy_from_slice(&bytes[offset..][..size]);
+            with_cell!(host, size, |cell| cell.store((u64::from_le_bytes(value) ^ mask) as _, Relaxed));
+        })
+    }
+
+    /// Copies from the lowest address up, so overlapping ranges are not safe, as on a GPU.
+    pub fn copy(&mut self, to: u64, from: u64, len: u64) -> Result<(), BadAccess> {
+        let mut buffer = [0; PAGE as usize];
+        (0..len).step_by(buffer.len()).try_for_each(|offset| {
+            let chunk = &mut buffer[..(len - offset).min(PAGE) as usize];
+            self.read(from.wrapping_add(offset), chunk)?;
+            self.write(to.wrapping_add(offset), chunk)
+        })
+    }
+
+    /// Repeats `pattern`, whose length divides a page, over `len` bytes.
+    pub fn fill(&mut self, to: u64, len: u64, pattern: &[u8]) -> Result<(), BadAccess> {
+        let buffer = pattern.repeat(len.min(PAGE).div_ceil(pattern.len() as u64) as usize);
+        (0..len).step_by(PAGE as usize).try_for_each(|offset| {
+            self.write(to.wrapping_add(offset), &buffer[..(len - offset).min(PAGE) as usize])
+        })
+    }
+
+    /// Visits a range as words where it is aligned and as bytes elsewhere.
+    #[inline(always)]
+    fn for_each_cell(
+        &mut self,
+        address: u64,
+        len: usize,
+        access: Access,
+        mut visit: impl FnMut(usize, u64, usize, u64),
+    ) -> Result<(), BadAccess> {
+        let mut offset = 0;
+        while offset < len {
+            let at = address.wrapping_add(offset as u64);
+            let (host, mask) = self.locate(at, 1, access)?;
+            let window = &self.windows[slot(at)];
+            let run = (len - offset).min((window.start + window.readable - at) as usize);
+            let words = if at.is_multiple_of(8) { run / 8 } else { 0 };
+            for word in 0..words {
+                visit(offset + 8 * word, host + 8 * word as u64, 8, mask);
+            }
+            if words == 0 {
+                visit(offset, host, 1, mask);
+            }
+            offset += (8 * words).max(1);
+        }
+        Ok(())
+    }
+
+    /// The host address of `size` aligned bytes, and the word that they are XORed with.
+    #[inline(always)]
+    fn locate(&mut self, address: u64, size: u64, access: Access) -> Result<(u64, u64), BadAccess> {
+        let window = &self.windows[slot(address)];
+        let len = if access == Access::Read { window.readable } else { window.writable };
+        let offset = address.wrapping_sub(window.start);
+        if offset < len && size <= len - offset {
+            return Ok((window.storage + offset, window.mask));
+        }
+        let window = self.open(address, size, access).map_err(|why| BadAccess { access, address, why })?;
+        Ok((window.storage + (address - window.start), window.mask))
+    }
+
+    #[cold]
+    fn open(&mut self, address: u64, size: u64, access: Access) -> Result<Window, Why> {
+        let (device, pageable) = match self.reach {
+            Reach::Kernel { device, pageable } => (Some(device), pageable),
+            Reach::Driver => (None, true),
+        };
+        let block = self.memory.find(address);
+        let owned = block.as_ref().and_then(|block| Some((block, block.storage()?)));
+        let allowed =
+            block.as_ref().is_some_and(|block| device.is_none_or(|device| block.is_reached_by(device)));
+        let window = match owned {
+            Some((block, _)) if !block.holds(address, size) => {
+                return Err(Why::PastEnd { start: block.start(), size: block.size() });
+            }
+            Some(_) if !allowed => return Err(Why::NoAccess),
+            Some((block, (storage, mask))) => {
+                Window { start: block.start(), readable: block.size(), writable: block.size(), storage, mask }
+            }
+            None if !host::allows(address, Access::Read) => return Err(self.explain_unmapped(address)),
+            None if !allowed && !pageable => return Err(Why::HostMemory),
+            None if access == Access::Write && !host::allows(address, access) => return Err(Why::ReadOnly),
+            None => {
+                let start = address & !(PAGE - 1);
+                let writable = if access == Access::Write { PAGE } else { 0 };
+                Window { start, readable: PAGE, writable, storage: start, mask: 0 }
+            }
+        };
+        self.blocks[slot(address)] = owned.map(|(block, _)| block.clone());
+        self.windows[slot(address)] = window;
+        Ok(window)
+    }
+
+    fn explain_unmapped(&self, address: u64) -> Why {
+        self.memory.explain_stray(address).unwrap_or(match address {
+            0..0x10000 => Why::Null,
+            _ if address >> 32 == POISON_WORD >> 32 => Why::Poison,
+            _ => Why::Nothing,
+        })
+    }
+}
+
+/// Hashes the page number, so that arrays a power of two apart do not evict each other.
+#[inline(always)]
+fn slot(address: u64) -> usize {
+    ((address / PAGE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - WINDOWS.ilog2())) as usize
+}
+
+#[inline(always)]
+fn low_bytes(word: u64, size: u64) -> u64 {
+    word >> (64 - 8 * size)
+}

@@ -1,0 +1,44 @@
+//! The `GOMPX_SIM*` variables, which say what to simulate.
+
+use std::env;
+use std::sync::OnceLock;
+
+use crate::machine::Machine;
+use crate::{process, stats};
+
+pub const MACHINE_VAR: &str = "GOMPX_SIM";
+pub const SEED_VAR: &str = "GOMPX_SIM_SEED";
+pub const STATS_VAR: &str = "GOMPX_SIM_STATS";
+
+pub struct Setup {
+    pub machine: Machine,
+    pub seed: u64,
+}
+
+/// This process's set-up. A bad one is reported once, and the driver must then fail to start.
+pub fn get() -> Option<&'static Setup> {
+    static SETUP: OnceLock<Option<Setup>> = OnceLock::new();
+    SETUP.get_or_init(|| read().inspect_err(|problem| process::report(problem)).ok()).as_ref()
+}
+
+fn read() -> Result<Setup, String> {
+    let name = variable(MACHINE_VAR).ok_or(format!(
+        "a software GPU was loaded, but {MACHINE_VAR} names no machine; use gompx run --sim"
+    ))?;
+    let machine = Machine::load(&name).map_err(|error| format!("{MACHINE_VAR}: {error}"))?;
+    let seed = match variable(SEED_VAR) {
+        None => 0,
+        Some(text) => text
+            .trim()
+            .parse()
+            .map_err(|_| format!("{SEED_VAR}='{text}' cannot be read; it accepts a whole number from 0"))?,
+    };
+    if let Some(pattern) = variable(STATS_VAR) {
+        stats::record_to(&pattern).map_err(|error| format!("{STATS_VAR}: {error}"))?;
+    }
+    Ok(Setup { machine, seed })
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
