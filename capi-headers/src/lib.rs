@@ -1,1 +1,3 @@
 //! The C boundary: libgomp's plugin ABI and the HSA runtime's API.
+
+pub mod hsa;
