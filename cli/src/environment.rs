@@ -1,0 +1,129 @@
+//! Turns options into the variables that a program runs with.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf, absolute};
+
+use anyhow::{Context, Result, ensure};
+use gompx_sim_core::machine::{self, Machine};
+use gompx_sim_core::{setup, stats};
+
+use crate::install::{HSA_RUNTIME, Install, PLUGINS};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    machine: MachineOption,
+    /// Choose the order in which the software GPUs do their work [default: 0]
+    #[arg(long, value_name = "N", requires = "sim")]
+    sim_seed: Option<u64>,
+    /// Write the software GPUs' counters as JSON; %r, %p and %h become rank, process id and host
+    #[arg(long, value_name = "FILE", requires = "sim")]
+    sim_stats: Option<String>,
+    /// Use GCC's own plugins from this directory instead
+    #[arg(long, value_name = "DIR")]
+    stock: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct MachineOption {
+    #[arg(
+        long,
+        value_name = "MACHINE|FILE",
+        help = format!("Use software GPUs, and hide any real ones: a machine file, or one of {}", machine::built_in_names().join(", "))
+    )]
+    pub sim: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Environment {
+    variables: Vec<(&'static str, OsString)>,
+}
+
+impl Environment {
+    pub fn for_program(install: &Install, options: &Options) -> Result<Self> {
+        let plugins = match &options.stock {
+            Some(directory) => vec![stock_directory(directory)?],
+            None => [users_plugin_directories()?, vec![install.plugin_directory()?]].concat(),
+        };
+        let mut environment = Self::new(install, &options.machine, plugins)?;
+        if let Some(seed) = options.sim_seed {
+            environment.set(setup::SEED_VAR, seed.to_string());
+        }
+        if let Some(pattern) = &options.sim_stats {
+            // The file exists even if the program never opens a driver, and a bad path is found now.
+            stats::create_file(pattern).context("--sim-stats")?;
+            // The program may change its directory, whose name is not a pattern.
+            let directory = env::current_dir()?.to_string_lossy().replace('%', "%%");
+            environment.set(setup::STATS_VAR, Path::new(&directory).join(pattern));
+        }
+        Ok(environment)
+    }
+
+    pub fn new(install: &Install, machine: &MachineOption, mut directories: Vec<PathBuf>) -> Result<Self> {
+        let mut environment = Self::default();
+        if let Some(name) = &machine.sim {
+            Machine::load(name).context("--sim")?;
+            let simulators = install.simulator_directory()?;
+            environment.set(
+                setup::MACHINE_VAR,
+                if Machine::is_built_in(name) { name.into() } else { absolute(name)? },
+            );
+            environment.set("HSA_RUNTIME_LIB", simulators.join(HSA_RUNTIME));
+            directories.insert(0, simulators);
+        }
+        environment.set("LD_LIBRARY_PATH", library_path(&directories)?);
+        Ok(environment)
+    }
+
+    pub fn variables(self) -> impl Iterator<Item = (&'static str, OsString)> {
+        self.variables.into_iter()
+    }
+
+    fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.variables.push((name, value.into()));
+    }
+}
+
+/// libgomp opens its plugins by bare name, so the loader's path is the only way to choose them.
+fn library_path(directories: &[PathBuf]) -> Result<OsString> {
+    for directory in directories {
+        let splits = directory.as_os_str().as_encoded_bytes().iter().any(|byte| b":;".contains(byte));
+        ensure!(!splits, "{} cannot go on the library path, because of its ':' or ';'", directory.display());
+    }
+    // An empty entry would mean the working directory.
+    let inherited = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
+    let entries = directories.iter().map(|directory| directory.as_os_str()).chain(inherited.as_deref());
+    Ok(Vec::from_iter(entries).join(":".as_ref()))
+}
+
+fn stock_directory(directory: &Path) -> Result<PathBuf> {
+    ensure!(
+        has_a_plugin(directory),
+        "--stock: {} holds neither {}",
+        directory.display(),
+        PLUGINS.join(" nor ")
+    );
+    Ok(absolute(directory)?)
+}
+
+fn users_plugin_directories() -> Result<Vec<PathBuf>> {
+    let path = env::var_os("LIBGOMP_PLUGIN_PATH").unwrap_or_default();
+    let mut directories = Vec::new();
+    for entry in env::split_paths(&path) {
+        let directory = entry.to_str().map_or(&*entry, |text| text.trim().as_ref());
+        if directory.as_os_str().is_empty() {
+            continue;
+        }
+        if has_a_plugin(directory) {
+            directories.push(absolute(directory)?);
+        } else {
+            eprintln!("gompx: LIBGOMP_PLUGIN_PATH: skipping {}, which holds no plugin", directory.display());
+        }
+    }
+    Ok(directories)
+}
+
+fn has_a_plugin(directory: &Path) -> bool {
+    PLUGINS.iter().any(|plugin| directory.join(plugin).exists())
+}

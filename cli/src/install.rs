@@ -1,0 +1,40 @@
+//! Where gompx's libraries are.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+pub const PLUGINS: [&str; 2] = ["libgomp-plugin-nvptx.so.1", "libgomp-plugin-gcn.so.1"];
+pub const CUDA_DRIVER: &str = "libcuda.so.1";
+pub const HSA_RUNTIME: &str = "libhsa-runtime64.so.1";
+
+/// The tree around this executable, wherever it has been moved.
+pub struct Install {
+    libraries: PathBuf,
+}
+
+impl Install {
+    pub fn locate() -> Result<Self> {
+        let executable = env::current_exe().context("cannot find gompx's own executable")?;
+        let prefix = executable.ancestors().nth(2).context("gompx is not in a bin directory")?;
+        Ok(Self { libraries: prefix.join("lib/gompx") })
+    }
+
+    pub fn plugin_directory(&self) -> Result<PathBuf> {
+        holding(self.libraries.clone(), &PLUGINS)
+    }
+
+    /// Apart from the plugins, so that a software GPU never hides a real driver unasked.
+    pub fn simulator_directory(&self) -> Result<PathBuf> {
+        holding(self.libraries.join("sim"), &[CUDA_DRIVER, HSA_RUNTIME])
+    }
+}
+
+/// Without this check, the loader would silently take the system's copy of a missing library.
+fn holding(directory: PathBuf, libraries: &[&str]) -> Result<PathBuf> {
+    for path in libraries.iter().map(|library| directory.join(library)) {
+        ensure!(path.exists(), "{} is missing; 'make' builds a whole tree in target/dist", path.display());
+    }
+    Ok(directory)
+}

@@ -1,0 +1,60 @@
+//! The gompx command.
+
+mod devices;
+mod environment;
+mod install;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use self::environment::{Environment, Options};
+use self::install::Install;
+
+/// Runs GCC's OpenMP offloading on gompx's GPU plugins.
+#[derive(Parser)]
+#[command(name = "gompx", version)]
+struct Cli {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run a program with gompx's plugins
+    ///
+    /// The program replaces this process, so the command fits under mpirun and srun. Plugins in the
+    /// directories of LIBGOMP_PLUGIN_PATH, which are separated by colons, win over gompx's own.
+    Run {
+        #[command(flatten)]
+        options: Options,
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        command: Vec<OsString>,
+    },
+    /// List the GPUs, and which of them can share the host's memory
+    Devices(devices::Options),
+}
+
+fn main() -> ExitCode {
+    let outcome = Install::locate().and_then(|install| match Cli::parse().action {
+        Action::Run { options, command } => run(&install, &options, &command),
+        Action::Devices(options) => devices::list(&install, &options),
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("gompx: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+fn run(install: &Install, options: &Options, command: &[OsString]) -> Result<ExitCode> {
+    let environment = Environment::for_program(install, options)?;
+    let error = Command::new(&command[0]).args(&command[1..]).envs(environment.variables()).exec();
+    eprintln!("gompx: cannot run {}: {error}", command[0].display());
+    // As a shell does.
+    Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
+}

@@ -1,0 +1,133 @@
+//! The symbols of a plugin, written once for both vendors.
+
+/// Defines the exports of a plugin for `$driver`. Each is checked against its C prototype.
+#[macro_export]
+macro_rules! export_plugin {
+    ($driver:ty) => {
+        const _: () = {
+            use ::std::ffi::{c_char, c_int, c_uint, c_void};
+
+            use $crate::boundary::gomp::{self, gomp_address_pair};
+            use $crate::boundary::{Exports, private};
+            use $crate::driver::Driver;
+
+            static PLUGIN: Exports<$driver> = Exports::new();
+
+            extern "C" fn version(caller: *const c_void) -> c_uint {
+                PLUGIN.version(caller)
+            }
+
+            extern "C" fn get_num_devices(mask: c_uint, caller: *const c_void) -> c_int {
+                PLUGIN.get_num_devices(mask, caller)
+            }
+
+            #[unsafe(naked)]
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn GOMP_OFFLOAD_version() -> c_uint {
+                $crate::pass_return_address!(version, x86_64: "rdi", aarch64: "x0")
+            }
+
+            #[unsafe(naked)]
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn GOMP_OFFLOAD_get_num_devices(mask: c_uint) -> c_int {
+                $crate::pass_return_address!(get_num_devices, x86_64: "rsi", aarch64: "x1")
+            }
+
+            $crate::c_functions! { private:
+                fn gompx_plugin_list_devices(visit: private::gompx_device_visitor, context: *mut c_void) {
+                    $crate::boundary::list_devices::<$driver>(visit, context)
+                }
+            }
+
+            $crate::c_functions! { gomp:
+                fn GOMP_OFFLOAD_get_name() -> *const c_char {
+                    <$driver>::NAME.as_ptr()
+                }
+                fn GOMP_OFFLOAD_get_type() -> c_int {
+                    <$driver>::TYPE as c_int
+                }
+                fn GOMP_OFFLOAD_get_caps() -> c_uint {
+                    gomp::GOMP_CAP_OPENMP
+                }
+                fn GOMP_OFFLOAD_get_uid(device: c_int) -> *const c_char {
+                    PLUGIN.get_uid(device)
+                }
+                fn GOMP_OFFLOAD_init_device(device: c_int) -> bool {
+                    PLUGIN.init_device(device)
+                }
+                fn GOMP_OFFLOAD_fini_device(device: c_int) -> bool {
+                    PLUGIN.fini_device(device)
+                }
+                fn GOMP_OFFLOAD_load_image(
+                    device: c_int,
+                    version: c_uint,
+                    image: *const c_void,
+                    table: *mut *mut gomp_address_pair,
+                    _reverse_table: *mut *mut u64,
+                    host_indirect: *const u64
+                ) -> c_int {
+                    PLUGIN.load_image(device, version, image, table, host_indirect)
+                }
+                fn GOMP_OFFLOAD_unload_image(device: c_int, _version: c_uint, image: *const c_void) -> bool {
+                    PLUGIN.unload_image(device, image)
+                }
+                fn GOMP_OFFLOAD_alloc(device: c_int, size: usize) -> *mut c_void {
+                    PLUGIN.alloc(device, size)
+                }
+                fn GOMP_OFFLOAD_free(device: c_int, block: *mut c_void) -> bool {
+                    PLUGIN.free(device, block)
+                }
+                fn GOMP_OFFLOAD_host2dev(device: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
+                    PLUGIN.host2dev(device, to, from, size)
+                }
+                fn GOMP_OFFLOAD_dev2host(device: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
+                    PLUGIN.dev2host(device, to, from, size)
+                }
+                fn GOMP_OFFLOAD_dev2dev(device: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
+                    PLUGIN.dev2dev(device, to, from, size)
+                }
+                fn GOMP_OFFLOAD_memset(device: c_int, to: *mut c_void, byte: c_int, size: usize) -> bool {
+                    PLUGIN.memset(device, to, byte, size)
+                }
+                fn GOMP_OFFLOAD_run(device: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void) {
+                    PLUGIN.run(device, kernel, vars, args)
+                }
+            }
+        };
+    };
+}
+
+/// Exports each function, whose type must be that of its namesake in the module `$header`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! c_functions {
+    ($header:ident: $(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe)]
+        unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
+            const _: unsafe extern "C" fn($($type),*) $(-> $result)? = $header::$name;
+            // SAFETY: the C caller keeps the contract of the function that the body forwards to.
+            unsafe { $body }
+        }
+    )*};
+}
+
+/// The body of a naked function: puts its return address in an argument register, and jumps to
+/// `$target`. Rust has no other stable way to learn who is calling.
+#[cfg(target_arch = "x86_64")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! pass_return_address {
+    ($target:ident, x86_64: $register:literal, aarch64: $other:literal) => {
+        ::std::arch::naked_asm!(concat!("mov ", $register, ", [rsp]"), "jmp {}", sym $target)
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! pass_return_address {
+    ($target:ident, x86_64: $other:literal, aarch64: $register:literal) => {
+        ::std::arch::naked_asm!(concat!("mov ", $register, ", x30"), "b {}", sym $target)
+    };
+}

@@ -1,0 +1,36 @@
+//! Keeps panics, errors and forked children from doing harm at the C boundary.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::error::{Error, Result};
+use crate::log;
+
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Runs an entry point. A failure is reported here, and libgomp decides what follows: exiting
+/// under its device lock would hang.
+pub fn entry<T>(body: impl FnOnce() -> Result<T>) -> Option<T> {
+    let result =
+        if is_forked_child() { Ok(Err(Error::Forked)) } else { catch_unwind(AssertUnwindSafe(body)) };
+    match result {
+        Ok(result) => result.inspect_err(|error| log::error(error)).ok(),
+        Err(_) => {
+            log::error("internal error in gompx's plugin; please report the message above");
+            None
+        }
+    }
+}
+
+pub fn watch_for_forks() {
+    unsafe extern "C" fn in_child() {
+        FORKED.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler only stores to an atomic, and the plugin is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+/// A child has copies of the parent's handles, but no driver behind them.
+pub fn is_forked_child() -> bool {
+    FORKED.load(Ordering::Relaxed)
+}

@@ -1,0 +1,240 @@
+//! Where libgomp's C calls become Rust, and where its releases' differences end.
+
+mod exports;
+mod guard;
+mod libgomp;
+mod listing;
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ptr;
+use std::sync::OnceLock;
+
+pub use gompx_capi::{gomp, private};
+
+use self::guard::entry;
+use self::libgomp::Libgomp;
+pub use self::listing::list_devices;
+use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
+use crate::capability::{DeviceInfo, Requires};
+use crate::device::{Device, KernelHandle, Table};
+use crate::driver::{Driver, Ending};
+use crate::error::{Error, Result, Unavailable};
+use crate::image::{Image, ImageId};
+use crate::launch::Request;
+use crate::plugin::Plugin;
+use crate::{debug, log};
+
+/// A plugin's state. Each method is the `GOMP_OFFLOAD_*` function of its name.
+pub struct Exports<D: Driver> {
+    /// The first libgomp to load the plugin, unless it was not recognised.
+    libgomp: OnceLock<Option<Libgomp>>,
+    /// `None` without a working driver.
+    started: OnceLock<Option<Started<D>>>,
+}
+
+struct Started<D: Driver> {
+    libgomp: Libgomp,
+    requires: Requires,
+    plugin: Plugin<D>,
+}
+
+impl<D: Driver> Exports<D> {
+    #[expect(clippy::new_without_default, reason = "it initialises a static")]
+    pub const fn new() -> Self {
+        Self { libgomp: OnceLock::new(), started: OnceLock::new() }
+    }
+
+    pub fn version(&self, caller: *const c_void) -> c_uint {
+        let calling = entry(|| Ok(Libgomp::containing(caller).or_else(Libgomp::declared))).flatten();
+        if calling.is_none() {
+            log::warning(format_args!(
+                "no {} devices: this libgomp is older than GCC 12's, or is linked statically. \
+                 For a static one, set GOMPX_LIBGOMP_VERSION to its GCC release",
+                D::VENDOR.to_string_lossy()
+            ));
+        }
+        self.libgomp.get_or_init(|| calling);
+        calling.map_or(1, Libgomp::plugin_version)
+    }
+
+    /// The first call fixes the list: OpenACC asks again with a mask of 0, and indexes by the answer.
+    pub fn get_num_devices(&self, mask: c_uint, caller: *const c_void) -> c_int {
+        let count = entry(|| {
+            let Some(&Some(libgomp)) = self.libgomp.get() else { return Ok(0) };
+            // The other entry points could not tell whose device an ordinal means.
+            if Libgomp::containing(caller).is_some_and(|calling| calling != libgomp) {
+                log::warning("the process has two libgomps, and only the first to ask gets the GPUs");
+                return Ok(0);
+            }
+            let requires = Requires::from_mask(if libgomp.passes_requirements() { mask } else { 0 });
+            let started = self.started.get_or_init(|| Started::new(libgomp, requires));
+            Ok(started
+                .as_ref()
+                .map_or(0, |started| started.plugin.count().map_or(-1, |count| count as c_int)))
+        });
+        count.unwrap_or(0)
+    }
+
+    pub fn get_uid(&self, ordinal: c_int) -> *const c_char {
+        entry(|| self.started()?.plugin.uid(ordinal as usize))
+            .flatten()
+            .map_or(ptr::null(), |uid| uid.as_ptr())
+    }
+
+    pub fn init_device(&'static self, ordinal: c_int) -> bool {
+        entry(|| self.started()?.plugin.open(ordinal as usize)).is_some()
+    }
+
+    pub fn fini_device(&self, ordinal: c_int) -> bool {
+        guard::is_forked_child() || entry(|| self.started()?.plugin.close(ordinal as usize)).is_some()
+    }
+
+    /// # Safety
+    /// The arguments are libgomp's. `host_indirect` is junk if its release does not pass it.
+    pub unsafe fn load_image(
+        &self,
+        ordinal: c_int,
+        version: c_uint,
+        data: *const c_void,
+        table: *mut *mut gomp::gomp_address_pair,
+        host_indirect: *const u64,
+    ) -> c_int {
+        let entries = entry(|| {
+            let started = self.started()?;
+            let host_indirect =
+                if started.libgomp.passes_indirect_functions() { host_indirect } else { ptr::null() };
+            // SAFETY: by the caller.
+            let image = unsafe { Image::parse(version, data, host_indirect) }?;
+            started.check_late_requirements(ordinal as usize, image.requires)?;
+            let loaded = started.plugin.with_device(ordinal as usize, |device| device.load(&image))?;
+            let pairs = address_pairs(loaded, started.libgomp);
+            // SAFETY: libgomp passes somewhere to store the table.
+            unsafe { table.write(malloc_copy(&pairs)?) };
+            Ok(pairs.len() as c_int)
+        });
+        entries.unwrap_or(-1)
+    }
+
+    pub fn unload_image(&self, ordinal: c_int, data: *const c_void) -> bool {
+        guard::is_forked_child()
+            || self.on_device(ordinal, |device| device.unload(ImageId(data.addr()))).is_some()
+    }
+
+    pub fn alloc(&self, ordinal: c_int, size: usize) -> *mut c_void {
+        self.on_device(ordinal, |device| device.allocate(size as u64))
+            .map_or(ptr::null_mut(), DeviceAddr::as_ptr)
+    }
+
+    pub fn free(&self, ordinal: c_int, block: *mut c_void) -> bool {
+        self.on_device(ordinal, |device| device.free(DeviceAddr::from_ptr(block))).is_some()
+    }
+
+    /// # Safety
+    /// `from` is null, or readable for `size` bytes until this returns.
+    pub unsafe fn host2dev(&self, ordinal: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
+        // SAFETY: by the caller.
+        let from = unsafe { HostSource::new(from, size) };
+        self.on_device(ordinal, |device| device.upload(DeviceAddr::from_ptr(to), from)).is_some()
+    }
+
+    /// # Safety
+    /// `to` is null, or writable for `size` bytes until this returns.
+    pub unsafe fn dev2host(&self, ordinal: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
+        // SAFETY: by the caller.
+        let to = unsafe { HostTarget::new(to, size) };
+        self.on_device(ordinal, |device| device.download(to, DeviceAddr::from_ptr(from))).is_some()
+    }
+
+    pub fn dev2dev(&self, ordinal: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
+        let (to, from) = (DeviceAddr::from_ptr(to), DeviceAddr::from_ptr(from));
+        self.on_device(ordinal, |device| device.copy(to, from, size)).is_some()
+    }
+
+    pub fn memset(&self, ordinal: c_int, to: *mut c_void, byte: c_int, size: usize) -> bool {
+        self.on_device(ordinal, |device| device.fill(DeviceAddr::from_ptr(to), byte as u8, size)).is_some()
+    }
+
+    /// Exits on failure, since it cannot report one. No lock of libgomp's or ours is held by then.
+    ///
+    /// # Safety
+    /// `kernel` is from a loaded image's table, and `args` is a list that ends in null.
+    pub unsafe fn run(&self, ordinal: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void) {
+        // SAFETY: by the caller; `decode` reads no further than the end.
+        let (kernel, request) = unsafe {
+            (
+                &*kernel.cast::<KernelHandle<D::Gpu>>(),
+                Request::decode((0..).map(|index| *args.add(index) as isize)),
+            )
+        };
+        match self.on_device(ordinal, |device| device.run(kernel, request, DeviceAddr::from_ptr(vars))) {
+            Some(Ending::Returned) => {}
+            Some(Ending::Exited(status)) => std::process::exit(status.into()),
+            None => std::process::exit(libc::EXIT_FAILURE),
+        }
+    }
+
+    fn started(&self) -> Result<&Started<D>> {
+        self.started.get().and_then(Option::as_ref).ok_or(Error::NotOpen)
+    }
+
+    fn on_device<T>(&self, ordinal: c_int, work: impl FnOnce(&Device<D::Gpu>) -> Result<T>) -> Option<T> {
+        entry(|| self.started()?.plugin.with_device(ordinal as usize, work))
+    }
+}
+
+impl<D: Driver> Started<D> {
+    fn new(libgomp: Libgomp, requires: Requires) -> Option<Self> {
+        let vendor = D::VENDOR.to_string_lossy();
+        debug!("{vendor} plugin {}, loaded by libgomp {}", env!("CARGO_PKG_VERSION"), libgomp.release);
+        let driver = D::start(requires).inspect_err(|why| match why {
+            Unavailable::Absent(_) => debug!("no {vendor} devices: {why}"),
+            Unavailable::Broken(_) => log::warning(format_args!("no {vendor} devices: {why}")),
+            // libgomp has no exit handler yet, and holds no device lock.
+            Unavailable::Fatal(_) => {
+                log::error(format_args!("no {vendor} devices: {why}"));
+                std::process::exit(libc::EXIT_FAILURE)
+            }
+        });
+        let driver = driver.ok()?;
+        guard::watch_for_forks();
+        let objection = |device: &DeviceInfo| {
+            let would_copy = requires.needs_shared_memory() && !libgomp.shares_when_required();
+            device
+                .shortfall(requires)
+                .or(would_copy.then(|| "shared memory needs libgomp 15 or later".into()))
+        };
+        Some(Self { libgomp, requires, plugin: Plugin::new(driver, objection) })
+    }
+
+    /// A library that is opened after the devices were listed brings its `requires` too late for that list.
+    fn check_late_requirements(&self, ordinal: usize, requires: Requires) -> Result<()> {
+        self.plugin.check(ordinal, requires)?;
+        if requires.needs_shared_memory() && !self.requires.needs_shared_memory() {
+            let advice = "a library requires shared memory, but was opened after libgomp had chosen to copy; \
+                          open it before the first OpenMP device call";
+            return Err(Error::Explained(advice.into()));
+        }
+        Ok(())
+    }
+}
+
+/// Kernels, variables, and a last entry for the ICVs, which is zero if there are none to report.
+fn address_pairs<G: crate::driver::Gpu>(table: Table<G>, libgomp: Libgomp) -> Vec<gomp::gomp_address_pair> {
+    let kernels =
+        table.kernels.into_iter().map(|kernel| Span { start: DeviceAddr::from_ptr(kernel.cast()), len: 1 });
+    let icvs = table.icvs.map(|start| Span { start, len: libgomp.icv_bytes() }).unwrap_or_default();
+    let pair =
+        |span: Span| gomp::gomp_address_pair { start: span.start.0 as usize, end: span.end().0 as usize };
+    kernels.chain(table.variables).chain([icvs]).map(pair).collect()
+}
+
+/// libgomp releases the copy with `free`.
+fn malloc_copy<T: Copy>(values: &[T]) -> Result<*mut T> {
+    // SAFETY: the new block is large enough and, from `malloc`, aligned.
+    unsafe {
+        let copy = ptr::NonNull::new(libc::malloc(size_of_val(values)).cast::<T>());
+        let copy = copy.ok_or(Error::OutOfMemory { call: "malloc" })?.as_ptr();
+        copy.copy_from_nonoverlapping(values.as_ptr(), values.len());
+        Ok(copy)
+    }
+}

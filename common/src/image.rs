@@ -1,0 +1,143 @@
+//! The device code that GCC embeds in a program or library.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use gompx_capi::gomp;
+
+use crate::capability::Requires;
+use crate::error::{Error, Result};
+
+/// Which GCC wrote an image. Images from 14, 15 and 16 have one format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Format {
+    Gcc12,
+    Gcc13,
+    Gcc14,
+}
+
+/// Identifies an image while its program or library is loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ImageId(pub usize);
+
+/// An image in a form that is the same for every GCC release.
+pub struct Image<'a, Code> {
+    pub id: ImageId,
+    pub format: Format,
+    pub requires: Requires,
+    pub code: Code,
+    /// The host addresses of the `indirect` functions.
+    pub host_indirect: &'a [u64],
+}
+
+/// A vendor's part of an image.
+pub trait Code<'a>: Sized {
+    /// Reads the descriptor at `data`, and the number of indirect functions with it.
+    ///
+    /// # Safety
+    /// `data` is this vendor's descriptor, in `format`, and lives for `'a`.
+    unsafe fn parse(data: *const c_void, format: Format, vendor_version: u16) -> Result<(Self, usize)>;
+}
+
+pub struct PtxCode<'a> {
+    /// Each has its final NUL.
+    pub modules: Vec<&'a [u8]>,
+    pub kernels: Vec<&'a CStr>,
+    pub variables: Vec<&'a CStr>,
+}
+
+impl<'a> Code<'a> for PtxCode<'a> {
+    unsafe fn parse(data: *const c_void, format: Format, vendor_version: u16) -> Result<(Self, usize)> {
+        expect_version(vendor_version, 1)?;
+        // SAFETY: the caller vouches for the descriptor, whose counts describe its arrays.
+        unsafe {
+            let image = &*data.cast::<gomp::gomp_nvptx_image>();
+            let text = |object: &gomp::gomp_nvptx_object| array(object.text.cast(), object.size);
+            let functions = array(image.functions, image.function_count as usize);
+            let names = array(image.variable_names, image.variable_count as usize);
+            let code = Self {
+                modules: array(image.objects, image.object_count as usize).iter().map(text).collect(),
+                kernels: functions.iter().map(|function| CStr::from_ptr(function.name)).collect(),
+                variables: names.iter().map(|&name: &*const c_char| CStr::from_ptr(name)).collect(),
+            };
+            Ok((code, if format >= Format::Gcc14 { image.indirect_count as usize } else { 0 }))
+        }
+    }
+}
+
+pub struct GcnCode<'a> {
+    pub elf: &'a [u8],
+    /// With the constructor and destructor kernels, which libgomp does not know.
+    pub kernels: Vec<GcnKernel<'a>>,
+    pub variables: usize,
+}
+
+pub struct GcnKernel<'a> {
+    pub name: &'a CStr,
+    /// Zero if GCC did not record it.
+    pub vgprs: u32,
+}
+
+impl<'a> Code<'a> for GcnCode<'a> {
+    unsafe fn parse(data: *const c_void, format: Format, vendor_version: u16) -> Result<(Self, usize)> {
+        expect_version(vendor_version, if format == Format::Gcc12 { 2 } else { 3 })?;
+        // SAFETY: the caller vouches for the descriptor, whose counts describe its arrays.
+        unsafe {
+            let image = &*data.cast::<gomp::gomp_gcn_image>();
+            let kernel = |kernel: &gomp::gomp_gcn_kernel| GcnKernel {
+                name: CStr::from_ptr(kernel.name),
+                vgprs: kernel.vgprs.max(0) as u32,
+            };
+            let [indirect, variables] =
+                if format >= Format::Gcc14 { image.counts } else { [0, image.counts[0]] };
+            let code = Self {
+                elf: array((*image.code).elf.cast(), (*image.code).size),
+                kernels: array(image.kernels, image.kernel_count as usize).iter().map(kernel).collect(),
+                variables: variables as usize,
+            };
+            Ok((code, indirect as usize))
+        }
+    }
+}
+
+impl<'a, C: Code<'a>> Image<'a, C> {
+    /// # Safety
+    /// The arguments are libgomp's to `load_image`; `host_indirect` is null if it passes none.
+    pub(crate) unsafe fn parse(version: u32, data: *const c_void, host_indirect: *const u64) -> Result<Self> {
+        let format = match version >> 16 {
+            1 => Format::Gcc12,
+            2 => Format::Gcc13,
+            3 => Format::Gcc14,
+            other => return Err(unknown_version("library", other)),
+        };
+        // SAFETY: from GCC 13 the word before the descriptor is the `requires` mask. libgomp's
+        // table of indirect functions is as long as the image's.
+        unsafe {
+            let mask = if format >= Format::Gcc13 { data.cast::<usize>().sub(1).read() as u32 } else { 0 };
+            let (code, indirect_functions) = C::parse(data, format, version as u16)?;
+            Ok(Self {
+                id: ImageId(data.addr()),
+                format,
+                requires: Requires::from_mask(mask),
+                code,
+                host_indirect: array(host_indirect, indirect_functions),
+            })
+        }
+    }
+}
+
+fn expect_version(found: u16, expected: u16) -> Result<()> {
+    if found == expected { Ok(()) } else { Err(unknown_version("device", found.into())) }
+}
+
+fn unknown_version(part: &str, version: u32) -> Error {
+    Error::Explained(format!(
+        "the offload image has {part} version {version}; gompx reads those of GCC 12 to 16"
+    ))
+}
+
+/// # Safety
+/// `start` is null, or points to `len` values that live for `'a`.
+unsafe fn array<'a, T>(start: *const T, len: usize) -> &'a [T] {
+    // SAFETY: by the caller.
+    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } }
+}

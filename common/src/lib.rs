@@ -1,0 +1,20 @@
+//! What is true of every GPU: libgomp's plugin interface over one driver trait.
+//!
+//! A vendor crate implements [`driver::Driver`] and invokes [`export_plugin!`]. Calls then travel
+//! from [`boundary`], which alone knows the C types and libgomp's releases, through `plugin`, which
+//! chooses the devices, to `device`, which owns one GPU's images, memory and launches.
+
+pub mod address;
+pub mod boundary;
+pub mod capability;
+mod device;
+pub mod driver;
+pub mod error;
+pub mod image;
+pub mod launch;
+pub mod library;
+pub mod log;
+mod plugin;
+mod pool;
+pub mod settings;
+pub mod sync;

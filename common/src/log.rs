@@ -1,0 +1,58 @@
+//! Messages to the user.
+//!
+//! They look like libgomp's but do not go through its callbacks, which a static libgomp lacks.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::LazyLock;
+
+use crate::error::Result;
+use crate::settings;
+
+pub fn error(message: impl Display) {
+    write(format!("\nlibgomp: {message}\n"));
+}
+
+/// For trouble that the program survives.
+pub fn warning(message: impl Display) {
+    write(format!("gompx: {message}\n"));
+}
+
+/// For clean-up, whose failure costs the program nothing.
+pub fn ignore_failure(result: Result<()>) {
+    if let Err(error) = result {
+        crate::debug!("ignoring: {error}");
+    }
+}
+
+/// Prints a line under libgomp's own `GOMP_DEBUG=1`, or the stock gcn plugin's `GCN_DEBUG`.
+#[macro_export]
+macro_rules! debug {
+    ($($format:tt)*) => {
+        if $crate::log::is_debugging() {
+            $crate::log::warning(format_args!($($format)*));
+        }
+    };
+}
+
+pub fn is_debugging() -> bool {
+    static DEBUGGING: LazyLock<bool> = LazyLock::new(|| {
+        settings::text(c"GOMP_DEBUG").is_some_and(|value| value == "1")
+            || settings::text(c"GCN_DEBUG").is_some()
+    });
+    *DEBUGGING
+}
+
+/// One write, so that lines from several threads or ranks stay whole. A closed stderr is no error of ours.
+fn write(text: String) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// A size as people read it.
+pub fn bytes(count: u64) -> String {
+    match count {
+        ..0x4000 => format!("{count} bytes"),
+        0x4000..0x100_0000 => format!("{} KiB", count >> 10),
+        _ => format!("{} MiB", count >> 20),
+    }
+}

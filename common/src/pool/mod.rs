@@ -1,0 +1,249 @@
+//! Device memory, kept between regions.
+//!
+//! The driver's allocations are *chunks*. A block of 2 MiB or more has a chunk to itself, which
+//! CUDA IPC needs; smaller ones share 2 MiB chunks, the *slabs*.
+//!
+//! A driver's free may wait for kernels that other libraries queued on the block, and programs
+//! rely on that without knowing. So a freed block is *unsettled*, and is not handed out again,
+//! until the device has been seen idle. Every region ends with such a wait anyway.
+
+mod gaps;
+mod spans;
+
+use std::collections::VecDeque;
+
+use self::gaps::Gaps;
+pub use self::spans::Spans;
+use crate::address::{DeviceAddr, Span};
+use crate::driver::Allocator;
+use crate::error::{Error, Result};
+
+const ALIGNMENT: u64 = 256;
+const SLAB: u64 = 2 << 20;
+
+/// The most idle memory that a device with `memory_bytes` keeps, unless the user says otherwise.
+pub fn default_limit(memory_bytes: u64) -> u64 {
+    (memory_bytes / 20).min(2 << 30)
+}
+
+/// A point in the order of frees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(u64);
+
+/// What the pool knows of an address.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Live(Span),
+    /// Ours, but not in any live block.
+    Dead,
+    Foreign,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    limit: u64,
+    /// The bytes of all chunks, less those in use.
+    idle: u64,
+    chunks: Spans,
+    /// With the sizes that were asked for.
+    live: Spans,
+    gaps: Gaps,
+    /// Freed parts of slabs, oldest first.
+    unsettled: VecDeque<(Moment, Span)>,
+    /// Wholly free chunks, oldest first. The limit bounds their number.
+    spare: VecDeque<(Moment, Span)>,
+    /// The largest launch's stacks, unless a launch has them now.
+    scratch: Option<Span>,
+    now: Moment,
+    /// What was freed up to this moment is no longer in use.
+    settled: Moment,
+}
+
+impl Pool {
+    /// With a `limit` of zero, every block comes from the driver and goes straight back.
+    pub fn new(limit: u64) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    pub fn allocate(&mut self, driver: &impl Allocator, len: u64) -> Result<DeviceAddr> {
+        let len = len.max(1);
+        let start = if self.shares_a_slab(len) {
+            self.take_from_slabs(driver, len.next_multiple_of(ALIGNMENT))?
+        } else {
+            self.take_chunk(driver, len)?.start
+        };
+        self.live.insert(Span { start, len });
+        Ok(start)
+    }
+
+    /// Frees a block. One that another library allocated goes to the driver, as with the stock plugins.
+    pub fn free(&mut self, driver: &impl Allocator, start: DeviceAddr) -> Result<()> {
+        let Some(chunk) = self.chunks.containing(start) else { return driver.free(start) };
+        let block = self.live.remove(start).ok_or(Error::BadFree(start))?;
+        self.now.0 += 1;
+        if self.shares_a_slab(block.len) {
+            let part = Span { start, len: block.len.next_multiple_of(ALIGNMENT) };
+            self.unsettled.push_back((self.now, part));
+            self.idle += part.len;
+        } else {
+            self.spare.push_back((self.now, chunk));
+            self.idle += chunk.len;
+        }
+        self.obey_limit(driver)
+    }
+
+    pub fn look_up(&self, address: DeviceAddr) -> Lookup {
+        match self.live.containing(address) {
+            Some(block) => Lookup::Live(block),
+            None if self.chunks.containing(address).is_some() => Lookup::Dead,
+            None => Lookup::Foreign,
+        }
+    }
+
+    /// At least `len` bytes for one launch, to be handed to [`Self::return_scratch`] after it.
+    pub fn take_scratch(&mut self, driver: &impl Allocator, len: u64) -> Result<Span> {
+        if let Some(kept) = self.scratch.take() {
+            if kept.len >= len {
+                self.idle -= kept.len;
+                return Ok(kept);
+            }
+            self.release(driver, kept)?;
+        }
+        self.new_chunk(driver, len.max(1))
+    }
+
+    pub fn return_scratch(&mut self, driver: &impl Allocator, scratch: Span) -> Result<()> {
+        self.idle += scratch.len;
+        self.scratch = Some(scratch);
+        self.obey_limit(driver)
+    }
+
+    /// Take this before a wait for the whole device, and give it to [`Self::settle`] afterwards.
+    pub fn now(&self) -> Moment {
+        self.now
+    }
+
+    pub fn settle(&mut self, up_to: Moment) {
+        self.settled = self.settled.max(up_to);
+        while let Some(&(freed, part)) = self.unsettled.front().filter(|&&(freed, _)| freed <= self.settled) {
+            self.unsettled.pop_front();
+            let slab = self.chunks.containing(part.start).expect("a slab outlives its parts");
+            if self.gaps.give(part, slab) {
+                self.spare.push_back((freed, slab));
+            }
+        }
+    }
+
+    /// Gives the driver all idle memory that can be given. Returns whether there was any.
+    pub fn trim(&mut self, driver: &impl Allocator) -> Result<bool> {
+        let before = self.idle;
+        self.shrink_to(driver, 0)?;
+        Ok(self.idle < before)
+    }
+
+    /// Gives the driver everything, live blocks too.
+    pub fn destroy(self, driver: &impl Allocator) -> Result<()> {
+        self.chunks.starts().try_for_each(|start| driver.free(start))
+    }
+
+    fn shares_a_slab(&self, len: u64) -> bool {
+        len < SLAB && self.limit >= SLAB
+    }
+
+    fn take_from_slabs(&mut self, driver: &impl Allocator, len: u64) -> Result<DeviceAddr> {
+        // A lone block stays unsettled, so a region that alternates between two never waits here.
+        if !self.gaps.has(len) && self.unsettled.len() > 1 {
+            self.wait_and_settle(driver)?;
+        }
+        if !self.gaps.has(len) {
+            self.add_slab(driver, len)?;
+        }
+        self.idle -= len;
+        Ok(self.gaps.take(len).expect("there is a gap by now"))
+    }
+
+    /// Makes room for `len` bytes; on a nearly full device, for no more than that.
+    fn add_slab(&mut self, driver: &impl Allocator, len: u64) -> Result<()> {
+        let slab = match self.take_chunk(driver, SLAB) {
+            // The attempt has settled everything, which may have opened a gap.
+            Err(error) if error.is_out_of_memory() && self.gaps.has(len) => return Ok(()),
+            Err(error) if error.is_out_of_memory() => self.new_chunk(driver, len)?,
+            slab => slab?,
+        };
+        self.gaps.insert(slab);
+        self.idle += slab.len;
+        Ok(())
+    }
+
+    /// The smallest spare chunk that wastes at most an eighth, or else a new one.
+    fn take_chunk(&mut self, driver: &impl Allocator, len: u64) -> Result<Span> {
+        let fits = len..=len.saturating_add(len / 8);
+        let candidates = self.spare.iter().enumerate().filter(|(_, (_, chunk))| fits.contains(&chunk.len));
+        let Some((index, &(freed, chunk))) = candidates.min_by_key(|(_, (_, chunk))| chunk.len) else {
+            return self.new_chunk(driver, len);
+        };
+        if freed > self.settled {
+            self.wait_and_settle(driver)?;
+        }
+        self.spare.remove(index);
+        self.idle -= chunk.len;
+        Ok(chunk)
+    }
+
+    fn new_chunk(&mut self, driver: &impl Allocator, len: u64) -> Result<Span> {
+        let start = match driver.allocate(len) {
+            Err(error) if error.is_out_of_memory() && self.trim(driver)? => driver.allocate(len)?,
+            start => start?,
+        };
+        let chunk = Span { start, len };
+        self.chunks.insert(chunk);
+        Ok(chunk)
+    }
+
+    fn obey_limit(&mut self, driver: &impl Allocator) -> Result<()> {
+        if self.idle <= self.limit {
+            return Ok(());
+        }
+        // What could not be kept even alone must not push out what can.
+        if let Some(scratch) = self.scratch.take_if(|scratch| scratch.len > self.limit) {
+            self.release(driver, scratch)?;
+        }
+        if let Some(&(_, chunk)) = self.spare.back().filter(|(_, chunk)| chunk.len > self.limit) {
+            self.spare.pop_back();
+            self.release(driver, chunk)?;
+        }
+        self.shrink_to(driver, self.limit)
+    }
+
+    /// Releases the oldest chunks first, and the stacks, which every launch needs, last.
+    /// Gaps in slabs that are partly in use have to stay.
+    fn shrink_to(&mut self, driver: &impl Allocator, target: u64) -> Result<()> {
+        while self.idle > target {
+            if let Some((_, chunk)) = self.spare.pop_front() {
+                self.release(driver, chunk)?;
+            } else if !self.unsettled.is_empty() {
+                self.wait_and_settle(driver)?;
+            } else if let Some(scratch) = self.scratch.take() {
+                self.release(driver, scratch)?;
+            } else {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, driver: &impl Allocator, chunk: Span) -> Result<()> {
+        self.chunks.remove(chunk.start);
+        self.idle -= chunk.len;
+        driver.free(chunk.start)
+    }
+
+    fn wait_and_settle(&mut self, driver: &impl Allocator) -> Result<()> {
+        driver.wait_until_idle()?;
+        self.settle(self.now);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

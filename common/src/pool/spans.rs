@@ -1,0 +1,27 @@
+//! A set of ranges that do not overlap.
+
+use std::collections::BTreeMap;
+
+use crate::address::{DeviceAddr, Span};
+
+#[derive(Default)]
+pub struct Spans(BTreeMap<DeviceAddr, u64>);
+
+impl Spans {
+    pub fn insert(&mut self, span: Span) {
+        self.0.insert(span.start, span.len);
+    }
+
+    pub fn remove(&mut self, start: DeviceAddr) -> Option<Span> {
+        self.0.remove(&start).map(|len| Span { start, len })
+    }
+
+    pub fn containing(&self, address: DeviceAddr) -> Option<Span> {
+        let (&start, &len) = self.0.range(..=address).next_back()?;
+        Some(Span { start, len }).filter(|span| span.contains(address))
+    }
+
+    pub fn starts(&self) -> impl Iterator<Item = DeviceAddr> {
+        self.0.keys().copied()
+    }
+}

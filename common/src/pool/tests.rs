@@ -1,0 +1,195 @@
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Default)]
+struct Card {
+    capacity: u64,
+    next: u64,
+    held: BTreeMap<DeviceAddr, u64>,
+    allocations: u32,
+    waits: u32,
+    /// Freed by the program since the device was last idle.
+    in_flight: Vec<Span>,
+}
+
+fn card(capacity: u64) -> RefCell<Card> {
+    RefCell::new(Card { capacity, next: MIB, ..Card::default() })
+}
+
+fn held(card: &RefCell<Card>) -> u64 {
+    card.borrow().held.values().sum()
+}
+
+/// Chunks are adjacent, so that a gap which grew across two would show.
+impl Allocator for RefCell<Card> {
+    fn allocate(&self, len: u64) -> Result<DeviceAddr> {
+        if len > self.borrow().capacity - held(self) {
+            return Err(Error::OutOfMemory { call: "allocate" });
+        }
+        let mut card = self.borrow_mut();
+        let start = DeviceAddr(card.next);
+        card.next += len.next_multiple_of(ALIGNMENT);
+        card.allocations += 1;
+        card.held.insert(start, len);
+        Ok(start)
+    }
+
+    fn free(&self, start: DeviceAddr) -> Result<()> {
+        self.borrow_mut().held.remove(&start).map(drop).ok_or(Error::NotDeviceMemory(start))
+    }
+
+    fn wait_until_idle(&self) -> Result<()> {
+        let mut card = self.borrow_mut();
+        card.waits += 1;
+        card.in_flight.clear();
+        Ok(())
+    }
+}
+
+fn launch(pool: &mut Pool, card: &RefCell<Card>, stacks: u64) -> Result<()> {
+    let scratch = pool.take_scratch(card, stacks)?;
+    assert!(scratch.len >= stacks);
+    card.borrow_mut().in_flight.clear();
+    pool.settle(pool.now());
+    pool.return_scratch(card, scratch)
+}
+
+fn region(pool: &mut Pool, card: &RefCell<Card>, data: u64, stacks: u64) {
+    let block = pool.allocate(card, data).unwrap();
+    launch(pool, card, stacks).unwrap();
+    pool.free(card, block).unwrap();
+}
+
+#[test]
+fn repeated_regions_neither_allocate_nor_wait() {
+    for data in [43, 300 << 10, MIB, 2 * MIB - 1] {
+        let (mut pool, card) = (Pool::new(2048 * MIB), card(8192 * MIB));
+        (0..4).for_each(|_| region(&mut pool, &card, data, 528 * MIB));
+        let allocations = card.borrow().allocations;
+        for stacks in [MIB, 528 * MIB].repeat(10_000) {
+            region(&mut pool, &card, data, stacks);
+        }
+        assert_eq!((card.borrow().allocations, card.borrow().waits), (allocations, 0), "{data}");
+    }
+}
+
+#[test]
+fn a_large_block_is_a_whole_allocation_and_is_reused_after_a_wait() {
+    let (mut pool, card) = (Pool::new(64 * MIB), card(1024 * MIB));
+    let first = pool.allocate(&card, 8 * MIB).unwrap();
+    assert_eq!(card.borrow().held.get(&first), Some(&(8 * MIB)));
+    pool.free(&card, first).unwrap();
+    assert_eq!(pool.allocate(&card, 8 * MIB - 100).unwrap(), first);
+    assert_eq!(card.borrow().waits, 1);
+}
+
+#[test]
+fn churn_without_launches_stays_in_one_slab() {
+    let (mut pool, card) = (Pool::new(64 * MIB), card(1024 * MIB));
+    for _ in 0..50_000 {
+        let block = pool.allocate(&card, 64).unwrap();
+        pool.free(&card, block).unwrap();
+    }
+    assert_eq!(card.borrow().allocations, 1);
+}
+
+#[test]
+fn idle_memory_gives_way_to_the_program() {
+    let (mut pool, card) = (Pool::new(64 * MIB), card(100 * MIB));
+    region(&mut pool, &card, 20 * MIB, 30 * MIB);
+    region(&mut pool, &card, 100, 30 * MIB);
+    pool.allocate(&card, 100 * MIB - 512).unwrap();
+    pool.allocate(&card, 512).unwrap();
+    assert!(pool.allocate(&card, 1).unwrap_err().is_out_of_memory());
+    assert!(pool.allocate(&card, u64::MAX).unwrap_err().is_out_of_memory());
+}
+
+#[test]
+fn a_block_over_the_limit_does_not_evict_the_others() {
+    let (mut pool, card) = (Pool::new(64 * MIB), card(1024 * MIB));
+    region(&mut pool, &card, 8 * MIB, 16 * MIB);
+    region(&mut pool, &card, 500 * MIB, 16 * MIB);
+    assert_eq!(held(&card), 24 * MIB);
+}
+
+#[test]
+fn a_limit_of_zero_keeps_nothing() {
+    let (mut pool, card) = (Pool::new(0), card(1024 * MIB));
+    region(&mut pool, &card, 43, MIB);
+    assert_eq!((held(&card), card.borrow().allocations, card.borrow().waits), (0, 2, 0));
+}
+
+#[test]
+fn bad_frees_are_refused_and_foreign_ones_reach_the_driver() {
+    let (mut pool, card) = (Pool::new(64 * MIB), card(1024 * MIB));
+    let block = pool.allocate(&card, 1000).unwrap();
+    assert!(matches!(pool.free(&card, block.offset(256)), Err(Error::BadFree(_))));
+    assert_eq!(pool.look_up(block.offset(999)), Lookup::Live(Span { start: block, len: 1000 }));
+    assert_eq!(pool.look_up(block.offset(1000)), Lookup::Dead);
+    pool.free(&card, block).unwrap();
+    assert!(matches!(pool.free(&card, block), Err(Error::BadFree(_))));
+
+    let foreign = card.allocate(MIB).unwrap();
+    assert_eq!(pool.look_up(foreign), Lookup::Foreign);
+    pool.free(&card, foreign).unwrap();
+    assert_eq!(held(&card), SLAB);
+}
+
+#[derive(Clone, Debug)]
+enum Action {
+    Allocate(u64),
+    Free(prop::sample::Index),
+    Launch(u64),
+}
+
+fn actions() -> impl Strategy<Value = Vec<Action>> {
+    let len = prop_oneof![0..2000_u64, 0..3 * MIB, 0..12 * MIB];
+    let action = prop_oneof![
+        4 => len.prop_map(Action::Allocate),
+        4 => any::<prop::sample::Index>().prop_map(Action::Free),
+        1 => (1..10 * MIB).prop_map(Action::Launch),
+    ];
+    prop::collection::vec(action, 0..200)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn blocks_are_sound_and_all_memory_comes_back(actions in actions(), limit in prop::sample::select(&[0, MIB, 8 * MIB, 64 * MIB])) {
+        let (mut pool, card, mut live) = (Pool::new(limit), card(40 * MIB), Vec::<Span>::new());
+        for action in actions {
+            match action {
+                Action::Allocate(len) => {
+                    let Ok(start) = pool.allocate(&card, len) else { continue };
+                    let block = Span { start, len: len.max(1) };
+                    let overlaps = |other: &Span| other.start < block.end() && block.start < other.end();
+                    prop_assert_eq!(start.0 % ALIGNMENT, 0);
+                    prop_assert!(!live.iter().any(overlaps) && !card.borrow().in_flight.iter().any(overlaps));
+                    let inside = |(&start, &len): (&DeviceAddr, &u64)| Span { start, len }.holds(block.start, block.len);
+                    prop_assert!(card.borrow().held.iter().any(inside));
+                    live.push(block);
+                }
+                Action::Free(_) if live.is_empty() => {}
+                Action::Free(index) => {
+                    let block = live.swap_remove(index.index(live.len()));
+                    card.borrow_mut().in_flight.push(block);
+                    pool.free(&card, block.start).unwrap();
+                }
+                Action::Launch(stacks) => _ = launch(&mut pool, &card, stacks),
+            }
+        }
+        live.into_iter().for_each(|block| pool.free(&card, block.start).unwrap());
+        prop_assert_eq!(pool.idle, held(&card));
+        prop_assert!(held(&card) <= limit);
+        pool.trim(&card).unwrap();
+        prop_assert_eq!(held(&card), 0);
+    }
+}

@@ -1,0 +1,64 @@
+//! Environment variables. One that cannot be read is reported, and then counts as unset.
+
+use std::ffi::{CStr, c_char};
+use std::ops::RangeInclusive;
+
+use crate::log;
+
+unsafe extern "C" {
+    fn secure_getenv(name: *const c_char) -> *const c_char;
+}
+
+/// The variable without surrounding space, unless it is empty or the program is set-uid.
+pub fn text(name: &CStr) -> Option<String> {
+    // SAFETY: the name is a C string, and so is a result that is not null.
+    let value = unsafe { secure_getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) }?;
+    Some(value.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// The variable as `parse` reads it in lower case. `accepts` completes "it accepts …".
+pub fn read<T>(name: &CStr, accepts: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    let value = text(name)?;
+    let parsed = parse(&value.to_lowercase());
+    if parsed.is_none() {
+        let name = name.to_string_lossy();
+        log::warning(format_args!("ignoring {name}='{value}': it accepts {accepts}"));
+    }
+    parsed
+}
+
+/// A number of bytes. `64K`, `64 kB` and `64KiB` all mean 65536, as in `OMP_STACKSIZE`.
+pub fn size(name: &CStr, range: RangeInclusive<u64>) -> Option<u64> {
+    let limits = match (*range.start(), *range.end()) {
+        (0, u64::MAX) => String::new(),
+        (least, most) => format!(" from {} to {}", log::bytes(least), log::bytes(most)),
+    };
+    read(name, &format!("a size{limits}, in bytes or with K, M or G"), |text| {
+        parse_size(text).filter(|size| range.contains(size))
+    })
+}
+
+pub fn count(name: &CStr, range: RangeInclusive<u32>) -> Option<u32> {
+    read(name, &format!("a whole number from {} to {}", range.start(), range.end()), |text| {
+        text.parse().ok().filter(|count| range.contains(count))
+    })
+}
+
+fn parse_size(text: &str) -> Option<u64> {
+    parse_size::Config::new().with_binary().parse_size(text).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_people_type_them() {
+        for text in ["65536", "64K", "64k", "64 KB", "64KiB", "64kib", "0.0625M"] {
+            assert_eq!(parse_size(text), Some(65536), "{text}");
+        }
+        for text in ["-1", "64Q", "K", "64K 2", "99999999999T"] {
+            assert_eq!(parse_size(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Locking inside someone else's process.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks without minding poison: the panic was already reported as a failed call,
+/// and libgomp's exit handler must still get through.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

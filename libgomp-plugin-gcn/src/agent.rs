@@ -1,0 +1,137 @@
+//! What the runtime says of each GPU.
+
+use gompx_common::capability::{DeviceInfo, MemoryTraits};
+use gompx_common::debug;
+use gompx_common::error::{Error, Result};
+
+use crate::hsa::*;
+use crate::kernel::Capacity;
+use crate::target::Target;
+
+pub struct Agent {
+    pub handle: hsa_agent_t,
+    pub target: Target,
+    pub capacity: Capacity,
+    /// Coarse-grained: coherent with the host only between kernels, and fast.
+    pub device_pool: hsa_amd_memory_pool_t,
+    /// Fine-grained host memory that can hold kernel arguments.
+    pub host_pool: hsa_amd_memory_pool_t,
+}
+
+struct Pool {
+    handle: hsa_amd_memory_pool_t,
+    segment: u32,
+    /// Zero unless the pool is global and can be allocated from.
+    flags: u32,
+    size: u64,
+}
+
+pub fn find_all(hsa: &Hsa) -> Result<Vec<(Agent, DeviceInfo)>> {
+    let (mut gpus, mut host_pools) = (Vec::new(), Vec::new());
+    for agent in list!(hsa, hsa_iterate_agents())? {
+        match get_info!(hsa, hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE))?.number() as u32 {
+            HSA_DEVICE_TYPE_GPU => gpus.push(agent),
+            HSA_DEVICE_TYPE_CPU => host_pools.extend(pools(hsa, agent)?),
+            _ => {}
+        }
+    }
+    gpus.into_iter().filter_map(|gpu| describe(hsa, gpu, &host_pools).transpose()).collect()
+}
+
+fn describe(hsa: &Hsa, handle: hsa_agent_t, host_pools: &[Pool]) -> Result<Option<(Agent, DeviceInfo)>> {
+    let info = |attribute| get_info!(hsa, hsa_agent_get_info(handle, attribute));
+    let number = |attribute| info(attribute).map(|value| value.number() as u32);
+    // The first ISA is the GPU's own; newer runtimes list generic ones after it.
+    let isa = list!(hsa, hsa_agent_iterate_isas(handle))?.into_iter().next();
+    let isa_name = isa.map(|isa| get_info!(hsa, hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME))).transpose()?;
+    let isa_name = isa_name.map(|name| name.text()).unwrap_or_default();
+    let Some(target) = Target::of_gpu(&isa_name) else {
+        debug!("ignoring an AMD GPU that GCC cannot build for: {isa_name}");
+        return Ok(None);
+    };
+
+    let pools = pools(hsa, handle)?;
+    let device_pool = with_flag(&pools, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED)?;
+    let host_pool = with_flag(host_pools, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT)?;
+    let lds = pools.iter().find(|pool| pool.segment == HSA_AMD_SEGMENT_GROUP);
+    let capacity = Capacity {
+        compute_units: number(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)?,
+        waves_each: number(HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU)?,
+        lanes_per_team: number(HSA_AGENT_INFO_WORKGROUP_MAX_SIZE)?,
+        lds_bytes: lds.ok_or_else(|| no_pool("group"))?.size as u32,
+        isa: target.isa,
+    };
+
+    // Before ROCm 6.1 the query fails. The constant is the number of a bit, not a mask.
+    let is_apu = number(HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES)
+        .is_ok_and(|bits| bits >> HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU & 1 == 1);
+    let has_xnack = target.xnack == Some(true);
+    // The system's answer is false if any one GPU lacks SVM, and XNACK cannot work without it.
+    let has_svm = has_xnack
+        || get_info!(hsa, hsa_system_get_info(HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED))
+            .is_ok_and(|flag| flag.number() != 0);
+    let is_fine_grained = with_flag(&pools, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED).is_ok();
+    let features = [
+        ("apu", is_apu),
+        ("xnack", has_xnack),
+        ("svm", has_svm),
+        ("coarse-grained", true),
+        ("fine-grained", is_fine_grained),
+    ];
+    let mut memory = MemoryTraits::PINNED;
+    memory.set(MemoryTraits::MANAGED, has_svm);
+    memory.set(MemoryTraits::SHARED, has_xnack);
+
+    let product = info(HSA_AMD_AGENT_INFO_PRODUCT_NAME)?.text();
+    let device = DeviceInfo {
+        name: if product.is_empty() { target.isa.name.into() } else { product },
+        isa: isa_name.rsplit("--").next().unwrap_or_default().into(),
+        // GPUs without a serial number all answer "GPU-XX".
+        uid: info(HSA_AMD_AGENT_INFO_UUID).ok().map(|uid| uid.text()).filter(|uid| uid != "GPU-XX"),
+        memory_bytes: device_pool.size,
+        compute_units: capacity.compute_units,
+        integrated: is_apu,
+        memory,
+        sharing_reason: sharing_reason(target.xnack, is_apu).into(),
+        features: features.into_iter().filter_map(|(name, present)| present.then_some(name)).collect(),
+    };
+    let agent =
+        Agent { handle, target, capacity, device_pool: device_pool.handle, host_pool: host_pool.handle };
+    Ok(Some((agent, device)))
+}
+
+/// Only the agent's own ISA name is trusted: the system-wide answers speak of all GPUs at once,
+/// and the kernel may refuse `HSA_XNACK=1` without an error.
+fn sharing_reason(xnack: Option<bool>, is_apu: bool) -> &'static str {
+    match (xnack, is_apu) {
+        (Some(true), true) => "the GPU is an APU with XNACK on",
+        (Some(true), false) => "XNACK is on, so the GPU can fault in host pages",
+        (Some(false), _) => "XNACK is off (HSA_XNACK=1 asks for it; the GPU and the kernel must allow it)",
+        (None, true) => "this APU has no XNACK, so it cannot fault in host pages",
+        (None, false) => "the GPU has no XNACK, so it cannot fault in host pages",
+    }
+}
+
+fn pools(hsa: &Hsa, agent: hsa_agent_t) -> Result<Vec<Pool>> {
+    let describe = |handle| {
+        let number = |attribute| {
+            get_info!(hsa, hsa_amd_memory_pool_get_info(handle, attribute)).map(|value| value.number())
+        };
+        let segment = number(HSA_AMD_MEMORY_POOL_INFO_SEGMENT)? as u32;
+        let usable =
+            segment == HSA_AMD_SEGMENT_GLOBAL && number(HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED)? != 0;
+        let flags = if usable { number(HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)? as u32 } else { 0 };
+        Ok(Pool { handle, segment, flags, size: number(HSA_AMD_MEMORY_POOL_INFO_SIZE)? })
+    };
+    list!(hsa, hsa_amd_agent_iterate_memory_pools(agent))?.into_iter().map(describe).collect()
+}
+
+fn with_flag(pools: &[Pool], flag: u32) -> Result<&Pool> {
+    let kind =
+        if flag == HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT { "kernel argument" } else { "device" };
+    pools.iter().find(|pool| pool.flags & flag != 0).ok_or_else(|| no_pool(kind))
+}
+
+fn no_pool(kind: &str) -> Error {
+    Error::Explained(format!("the HSA runtime lists no pool of {kind} memory"))
+}

@@ -1,0 +1,86 @@
+//! Kernel faults, which the runtime reports on a thread of its own.
+//!
+//! A faulted kernel never signals its end, so the thread that waits for it looks here meanwhile.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::{Mutex, Once};
+
+use gompx_common::error::{BAD_ACCESS_ADVICE, Error, Result};
+use gompx_common::sync::lock;
+use gompx_common::{call, log};
+
+use crate::hsa::*;
+
+#[derive(Clone, Copy)]
+enum Fault {
+    Queue(hsa_status_t),
+    Memory { address: u64 },
+}
+
+/// The agents on which one of our kernels is running.
+static WATCHED: Mutex<Vec<(u64, Option<Fault>)>> = Mutex::new(Vec::new());
+
+/// While this lives, faults on the agent are ours.
+pub struct Watch(u64);
+
+impl Watch {
+    pub fn new(agent: hsa_agent_t) -> Self {
+        lock(&WATCHED).push((agent.handle, None));
+        Self(agent.handle)
+    }
+
+    pub fn check(&self, hsa: &Hsa) -> Result<()> {
+        let fault = lock(&WATCHED).iter().find(|&&(agent, _)| agent == self.0).and_then(|&(_, fault)| fault);
+        match fault {
+            None => Ok(()),
+            Some(Fault::Queue(status)) => Err(Error::Explained(hsa.describe(status))),
+            Some(Fault::Memory { address }) => Err(Error::Explained(format!(
+                "illegal memory access at or near {address:#x}\n{BAD_ACCESS_ADVICE}"
+            ))),
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        lock(&WATCHED).retain(|&(agent, _)| agent != self.0);
+    }
+}
+
+/// Without a handler, the runtime aborts on a memory fault, and names no kernel.
+pub fn catch_memory_faults(hsa: &Hsa) {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| {
+        // SAFETY: the handler takes no data, and the plugin is never unloaded.
+        log::ignore_failure(unsafe {
+            call!(hsa, hsa_amd_register_system_event_handler(Some(on_event), ptr::null_mut()))
+        });
+    });
+}
+
+/// The callback of a queue whose data is its agent's handle.
+pub unsafe extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, agent: *mut c_void) {
+    record(agent.addr() as u64, Fault::Queue(status));
+}
+
+/// Anything but success leaves the event to other handlers, and then to the runtime.
+unsafe extern "C" fn on_event(event: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {
+    // SAFETY: the runtime passes an event, whose type says which member is set.
+    let fault = unsafe {
+        ((*event).event_type == HSA_AMD_GPU_MEMORY_FAULT_EVENT)
+            .then(|| (*event).__bindgen_anon_1.memory_fault)
+    };
+    match fault {
+        Some(fault) if record(fault.agent.handle, Fault::Memory { address: fault.virtual_address }) => {
+            HSA_STATUS_SUCCESS
+        }
+        _ => HSA_STATUS_ERROR,
+    }
+}
+
+fn record(agent: u64, fault: Fault) -> bool {
+    let mut watched = lock(&WATCHED);
+    let slot = watched.iter_mut().find(|(watched, _)| *watched == agent);
+    slot.map(|(_, first)| first.get_or_insert(fault)).is_some()
+}

@@ -1,0 +1,168 @@
+//! One open AMD GPU.
+
+use std::ffi::CStr;
+use std::sync::Mutex;
+
+use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
+use gompx_common::driver::{Allocator, Ending, Foreign, Gpu, Launch, Loaded, Named};
+use gompx_common::error::{Error, Result};
+use gompx_common::image::{GcnCode, Image};
+use gompx_common::launch::{Geometry, Request};
+use gompx_common::sync::lock;
+
+use crate::Gcn;
+use crate::agent::Agent;
+use crate::executable::{self, Executable};
+use crate::kernel::Kernel;
+use crate::memory::{self, Buffer, Copier};
+use crate::queue::Queue;
+use crate::settings::SETTINGS;
+use crate::target::Target;
+
+pub struct HsaGpu {
+    driver: &'static Gcn,
+    agent: &'static Agent,
+    copier: Copier,
+    queue: Mutex<Queue>,
+}
+
+pub struct Module {
+    executable: Executable,
+    /// For the image's `malloc`.
+    _heap: Buffer,
+}
+
+impl HsaGpu {
+    pub fn open(driver: &'static Gcn, index: usize) -> Result<Self> {
+        let (hsa, agent) = (&driver.hsa, &driver.agents[index]);
+        Ok(Self {
+            driver,
+            agent,
+            copier: Copier::new(hsa, agent)?,
+            queue: Mutex::new(Queue::new(hsa, agent)?),
+        })
+    }
+
+    fn load_code(&self, elf: &[u8]) -> Result<Executable> {
+        let code = Target::of_code(elf)?;
+        if let Some(objection) = self.agent.target.objection(code) {
+            let devices = self.driver.agents.iter().zip(&self.driver.devices).enumerate();
+            let others = devices.filter(|(_, (agent, _))| agent.target.objection(code).is_none()).map(|(index, (_, info))| {
+                format!("\nAMD device {index}, {}, can run it; ROCR_VISIBLE_DEVICES or OMP_DEFAULT_DEVICE selects a device.", info.name)
+            });
+            return Err(Error::Explained(objection + &others.collect::<String>()));
+        }
+        // SAFETY: libgomp unloads an image before its program or library goes away.
+        unsafe { Executable::load(&self.driver.hsa, self.agent.handle, elf) }.map_err(|error| {
+            match code.isa == self.agent.target.isa || error.is_out_of_memory() {
+                true => error,
+                false => error.during(format!(
+                    "code for {} needs ROCm 6.4; with an older one, rebuild with -foffload-options=amdgcn-amdhsa=-march={}",
+                    code.isa.name,
+                    self.agent.target.isa.march()
+                )),
+            }
+        })
+    }
+
+    /// Its first word is its size.
+    fn new_heap(&self) -> Result<Buffer> {
+        let heap = Buffer::on_device(&self.driver.hsa, self.agent, SETTINGS.heap_bytes).map_err(|error| {
+            error.during("no room for its heap; GCN_HEAP_SIZE can make that smaller".into())
+        })?;
+        self.upload(heap.start, HostSource::of(&[SETTINGS.heap_bytes]))?;
+        Ok(heap)
+    }
+
+    fn read_variable_table(&self, executable: &Executable, count: usize) -> Result<Vec<Span>> {
+        let mut table = vec![[0_u64; 2]; count];
+        if count > 0 {
+            self.download(HostTarget::of(&mut table), executable.variable(c".offload_var_table")?.start)?;
+        }
+        Ok(table.into_iter().map(|[start, len]| Span { start: DeviceAddr(start), len }).collect())
+    }
+}
+
+impl Allocator for HsaGpu {
+    fn allocate(&self, len: u64) -> Result<DeviceAddr> {
+        memory::allocate(&self.driver.hsa, self.agent.device_pool, len)
+    }
+
+    fn free(&self, start: DeviceAddr) -> Result<()> {
+        memory::free(&self.driver.hsa, start)
+    }
+
+    /// Our own work is finished when each call returns, and HSA cannot wait for anyone else's.
+    fn wait_until_idle(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Gpu for HsaGpu {
+    /// Every HSA call names its agent.
+    type Entered<'a> = ();
+    type Code<'a> = GcnCode<'a>;
+    type Module = Module;
+    type Kernel = Kernel;
+
+    const INDIRECT_TABLE: &'static CStr = c".offload_ind_func_table";
+
+    fn enter(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn close(self) -> Result<()> {
+        Ok(())
+    }
+
+    fn foreign_allocation(&self, address: DeviceAddr) -> Result<Foreign> {
+        memory::find_allocation(&self.driver.hsa, self.agent, address)
+    }
+
+    fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
+        self.copier.upload(to, from)
+    }
+
+    fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
+        self.copier.download(to, from)
+    }
+
+    fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
+        self.copier.copy_on_device(to, from, len)
+    }
+
+    fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()> {
+        self.copier.fill(to, byte, len)
+    }
+
+    fn load(&self, image: &Image<GcnCode>) -> Result<Loaded<Self>> {
+        let (executable, heap) = (self.load_code(image.code.elf)?, self.new_heap()?);
+        let (mut kernels, mut constructor, mut destructor) = (Vec::new(), None, None);
+        for kernel in &image.code.kernels {
+            let named = Named::new(kernel.name, executable.kernel(kernel, image.format, heap.start)?);
+            match &*named.name {
+                "_init_array" => constructor = Some(named),
+                "_fini_array" => destructor = Some(named),
+                _ => kernels.push(named),
+            }
+        }
+        let variables = self.read_variable_table(&executable, image.code.variables)?;
+        Ok(Loaded { module: Module { executable, _heap: heap }, kernels, variables, constructor, destructor })
+    }
+
+    fn variable(&self, code: &GcnCode, module: &Module, name: &CStr) -> Result<Option<Span>> {
+        executable::exports(code.elf, name).then(|| module.executable.variable(name)).transpose()
+    }
+
+    fn geometry(&self, kernel: &Kernel, request: Request) -> Geometry {
+        kernel.geometry(request, &self.agent.capacity, &SETTINGS)
+    }
+
+    fn scratch_bytes(&self, kernel: &Kernel, geometry: Geometry) -> u64 {
+        kernel.scratch_bytes(geometry, &SETTINGS)
+    }
+
+    fn run(&self, kernel: &Kernel, launch: Launch) -> Result<Ending> {
+        lock(&self.queue).run(&kernel.dispatch(launch, &self.agent.capacity, &SETTINGS))
+    }
+}

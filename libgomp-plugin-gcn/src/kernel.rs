@@ -1,0 +1,190 @@
+//! GCC's launch contract for gcn.
+
+use gompx_capi::gomp::gomp_gcn_kernargs;
+use gompx_common::address::DeviceAddr;
+use gompx_common::driver::Launch;
+use gompx_common::image::Format;
+use gompx_common::launch::{Geometry, Request};
+
+use crate::isa::Isa;
+use crate::settings::Settings;
+
+/// GCC uses waves of 64 lanes on every ISA.
+pub const LANES: u32 = 64;
+/// The device's libgomp starts no more threads in a team.
+const MAX_THREADS: u32 = 16;
+/// A team's waves spread over four SIMDs: a compute unit's, or on RDNA a work-group processor's.
+const SIMDS_PER_TEAM: u32 = 4;
+/// Built into images from GCC 12.
+const GCC12_ARENA_BYTES: u64 = 64 << 10;
+/// libgomp's own variables, and the header of the low-latency pool after them.
+const MIN_LDS_BYTES: u32 = 64;
+const LDS_GRANULE: u32 = 512;
+
+/// What limits a launch, from the agent.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub compute_units: u32,
+    pub waves_each: u32,
+    pub lanes_per_team: u32,
+    pub lds_bytes: u32,
+    pub isa: &'static Isa,
+}
+
+pub struct Kernel {
+    /// The address of its descriptor.
+    pub object: u64,
+    pub vgprs: u32,
+    pub private_bytes: u32,
+    pub lds_bytes: u32,
+    pub format: Format,
+    /// Its image's.
+    pub heap: DeviceAddr,
+}
+
+/// All of a packet and its arguments that does not belong to the queue.
+pub struct Dispatch {
+    pub object: u64,
+    pub geometry: Geometry,
+    pub private_bytes: u32,
+    pub lds_bytes: u32,
+    pub arguments: gomp_gcn_kernargs,
+}
+
+impl Kernel {
+    pub fn geometry(&self, request: Request, capacity: &Capacity, settings: &Settings) -> Geometry {
+        let by_registers = SIMDS_PER_TEAM * (capacity.isa.vgprs / self.vgprs.max(1).next_multiple_of(4));
+        let most =
+            MAX_THREADS.min(capacity.lanes_per_team / LANES).min(capacity.waves_each).min(by_registers);
+        // GCC's plugin avoids a hardware bug of Vega 10 by this smaller default.
+        let default = if capacity.isa.name == "gfx900" { 4 } else { MAX_THREADS };
+        let threads = settings.threads.unwrap_or(request.threads_or(default)).min(most).max(1);
+
+        let teams = match (request.teams_or(capacity.compute_units), settings.teams) {
+            // A region without `teams` would run once for each.
+            (1, _) if request.teams.is_some() => 1,
+            (_, Some(teams)) => teams,
+            // Its stacks are the hardware's, so more teams than fit at once cost little.
+            (teams, None) if self.format == Format::Gcc12 => teams,
+            (teams, None) => teams.min(capacity.compute_units * (capacity.waves_each / threads)),
+        };
+        Geometry { teams, threads }
+    }
+
+    pub fn scratch_bytes(&self, geometry: Geometry, settings: &Settings) -> u64 {
+        let (arena, stack) = self.arena_and_stack_bytes(settings);
+        (u64::from(geometry.teams) * arena).saturating_add(geometry.total_threads().saturating_mul(stack))
+    }
+
+    pub fn dispatch(&self, launch: Launch, capacity: &Capacity, settings: &Settings) -> Dispatch {
+        let Launch { geometry, vars, scratch } = launch;
+        let (arena, stack) = self.arena_and_stack_bytes(settings);
+        let arguments = gomp_gcn_kernargs {
+            vars: vars.0,
+            unused: 0,
+            output: 0,
+            heap: self.heap.0,
+            arenas: scratch.0,
+            stacks: scratch.offset(u64::from(geometry.teams) * arena).0,
+            arena_bytes_per_team: arena as i32,
+            stack_bytes_per_thread: stack as i32,
+        };
+        let lds_bytes = self.lds_bytes.max(self.low_latency_bytes(geometry, capacity, settings));
+        Dispatch { object: self.object, geometry, private_bytes: self.private_bytes, lds_bytes, arguments }
+    }
+
+    fn arena_and_stack_bytes(&self, settings: &Settings) -> (u64, u64) {
+        match self.format {
+            Format::Gcc12 => (GCC12_ARENA_BYTES, 0),
+            _ => (settings.arena_bytes, settings.stack_bytes),
+        }
+    }
+
+    /// From GCC 14, all of a team's LDS is its low-latency pool. By default the teams on a compute unit share it evenly.
+    fn low_latency_bytes(&self, geometry: Geometry, capacity: &Capacity, settings: &Settings) -> u32 {
+        if self.format < Format::Gcc14 {
+            return 0;
+        }
+        let share = capacity.lds_bytes / (geometry.teams / capacity.compute_units).max(1);
+        settings.lds_bytes.unwrap_or(share - share % LDS_GRANULE).clamp(MIN_LDS_BYTES, capacity.lds_bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroU32;
+
+    use super::*;
+
+    const DEFAULTS: Settings = Settings {
+        teams: None,
+        threads: None,
+        heap_bytes: 0,
+        arena_bytes: 64 << 10,
+        stack_bytes: 32 << 10,
+        lds_bytes: None,
+        staging_limit: 0,
+    };
+
+    fn gpu(isa: &str, waves_each: u32) -> Capacity {
+        Capacity {
+            compute_units: 100,
+            waves_each,
+            lanes_per_team: 1024,
+            lds_bytes: 65536,
+            isa: Isa::named(isa).unwrap(),
+        }
+    }
+
+    fn kernel(format: Format, vgprs: u32) -> Kernel {
+        Kernel { object: 0, vgprs, private_bytes: 0, lds_bytes: 1536, format, heap: DeviceAddr::NULL }
+    }
+
+    fn geometry(kernel: &Kernel, gpu: Capacity, settings: &Settings, teams: u32, threads: u32) -> (u32, u32) {
+        let request = Request { teams: NonZeroU32::new(teams), thread_limit: NonZeroU32::new(threads) };
+        let geometry = kernel.geometry(request, &gpu, settings);
+        (geometry.teams, geometry.threads)
+    }
+
+    #[test]
+    fn teams_are_capped_by_the_agents_wave_slots() {
+        let new = kernel(Format::Gcc14, 24);
+        assert_eq!(geometry(&new, gpu("gfx90a", 32), &DEFAULTS, 0, 0), (100, 16));
+        assert_eq!(geometry(&new, gpu("gfx90a", 32), &DEFAULTS, 9999, 8), (400, 8));
+        assert_eq!(geometry(&new, gpu("gfx908", 40), &DEFAULTS, 9999, 8), (500, 8));
+        assert_eq!(geometry(&kernel(Format::Gcc12, 24), gpu("gfx906", 40), &DEFAULTS, 9999, 8), (9999, 8));
+    }
+
+    #[test]
+    fn threads_are_capped_by_the_isas_registers() {
+        let hungry = kernel(Format::Gcc14, 197);
+        for (isa, threads) in [("gfx908", 4), ("gfx942", 8), ("gfx1100", 12)] {
+            assert_eq!(geometry(&hungry, gpu(isa, 32), &DEFAULTS, 1, 64), (1, threads), "{isa}");
+        }
+        assert_eq!(geometry(&kernel(Format::Gcc14, 24), gpu("gfx900", 40), &DEFAULTS, 1, 0), (1, 4));
+    }
+
+    #[test]
+    fn settings_override_all_but_a_single_team() {
+        let (kernel, settings) =
+            (kernel(Format::Gcc14, 24), Settings { teams: Some(7), threads: Some(3), ..DEFAULTS });
+        assert_eq!(geometry(&kernel, gpu("gfx90a", 32), &settings, 50, 16), (7, 3));
+        assert_eq!(geometry(&kernel, gpu("gfx90a", 32), &settings, 1, 0), (1, 3));
+    }
+
+    #[test]
+    fn lds_is_shared_out_but_never_below_the_descriptors() {
+        let lds = |format, teams, lds_bytes| {
+            let launch = Launch {
+                geometry: Geometry { teams, threads: 1 },
+                vars: DeviceAddr::NULL,
+                scratch: DeviceAddr::NULL,
+            };
+            kernel(format, 24)
+                .dispatch(launch, &gpu("gfx90a", 32), &Settings { lds_bytes, ..DEFAULTS })
+                .lds_bytes
+        };
+        assert_eq!([lds(Format::Gcc14, 1, None), lds(Format::Gcc14, 200, None)], [65536, 32768]);
+        assert_eq!([lds(Format::Gcc14, 1, Some(0)), lds(Format::Gcc13, 1, None)], [1536, 1536]);
+    }
+}

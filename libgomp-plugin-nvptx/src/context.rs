@@ -1,0 +1,111 @@
+//! The CUDA context that a device's work goes to.
+
+use gompx_common::error::Result;
+use gompx_common::{call, debug, log};
+
+use crate::cuda::{ContextHandle, Cuda, DeviceHandle};
+
+pub struct Context {
+    cuda: &'static Cuda,
+    device: DeviceHandle,
+    handle: ContextHandle,
+    /// We hold a reference to the primary context. Otherwise the context is the program's.
+    primary: bool,
+}
+
+/// While this lives, the context is current on the thread.
+pub struct Current<'a> {
+    cuda: &'a Cuda,
+    restore: Option<ContextHandle>,
+}
+
+impl Context {
+    /// The program's context if one is current for `device`, and otherwise the primary one,
+    /// which is the one that the CUDA runtime, cuBLAS and MPI use.
+    pub fn open(cuda: &'static Cuda, device: DeviceHandle) -> Result<Self> {
+        let users = Some(current(cuda)?).filter(|&handle| is_current_for(cuda, handle, device));
+        let adopt = |handle| {
+            debug!("using the program's own CUDA context");
+            Ok(Self { cuda, device, handle, primary: false })
+        };
+        // Retaining an inactive primary context would create it, which exclusive-process mode forbids.
+        if let Some(handle) = users
+            && !is_primary_active(cuda, device)?
+        {
+            return adopt(handle);
+        }
+        let mut primary = Self { cuda, device, handle: ContextHandle::default(), primary: true };
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuda, cuDevicePrimaryCtxRetain(&mut primary.handle, device)) }?;
+        // If the program's context is the primary one, our reference keeps it alive for us.
+        match users.filter(|&handle| handle != primary.handle) {
+            Some(handle) => primary.close().and_then(|()| adopt(handle)),
+            None => Ok(primary),
+        }
+    }
+
+    /// Leaves the thread as the stock plugin does, because a library call after a region goes to
+    /// whatever is current: with a context of this device, the program's own if it had one.
+    #[inline]
+    pub fn enter(&self) -> Result<Current<'_>> {
+        let found = current(self.cuda)?;
+        if found == self.handle {
+            return Ok(Current { cuda: self.cuda, restore: None });
+        }
+        let restore = is_current_for(self.cuda, found, self.device).then_some(found);
+        // SAFETY: the driver checks the handle.
+        unsafe { call!(self.cuda, cuCtxSetCurrent(self.handle)) }?;
+        Ok(Current { cuda: self.cuda, restore })
+    }
+
+    /// Programs often end with `cudaDeviceReset` or `cuCtxDestroy`, before libgomp closes the device.
+    pub fn is_destroyed(&self) -> bool {
+        match self.primary {
+            true => !is_primary_active(self.cuda, self.device).unwrap_or(false),
+            false => !self.enter().is_ok_and(|_current| is_current_for(self.cuda, self.handle, self.device)),
+        }
+    }
+
+    pub fn close(self) -> Result<()> {
+        if self.primary {
+            // SAFETY: this gives back the reference that `open` took.
+            unsafe { call!(self.cuda, cuDevicePrimaryCtxRelease_v2(self.device)) }?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Current<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the driver checks the handle.
+        let restored = self.restore.map(|users| unsafe { call!(self.cuda, cuCtxSetCurrent(users)) });
+        if let Some(Err(error)) = restored {
+            log::warning(format_args!("cannot make the program's CUDA context current again: {error}"));
+        }
+    }
+}
+
+#[inline]
+fn current(cuda: &Cuda) -> Result<ContextHandle> {
+    let mut handle = ContextHandle::default();
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(cuda, cuCtxGetCurrent(&mut handle)) }?;
+    Ok(handle)
+}
+
+/// Whether `current`, the thread's context, is a live one on `device`.
+fn is_current_for(cuda: &Cuda, current: ContextHandle, device: DeviceHandle) -> bool {
+    let mut owner = -1;
+    // SAFETY: the pointer is to a local.
+    current != ContextHandle::default()
+        && unsafe { call!(cuda, cuCtxGetDevice(&mut owner)) }.is_ok()
+        && owner == device
+}
+
+fn is_primary_active(cuda: &Cuda, device: DeviceHandle) -> Result<bool> {
+    let (mut flags, mut active) = (0, 0);
+    // SAFETY: the pointers are to locals.
+    unsafe { call!(cuda, cuDevicePrimaryCtxGetState(device, &mut flags, &mut active)) }?;
+    Ok(active != 0)
+}

@@ -1,0 +1,108 @@
+//! An image's kernels and variables, once it is linked.
+
+use std::ffi::CStr;
+
+use gompx_common::address::{DeviceAddr, Span};
+use gompx_common::driver::Named;
+use gompx_common::error::Result;
+use gompx_common::image::{Format, Image, PtxCode};
+use gompx_common::{call, log};
+
+use crate::cuda::{Code, Cuda, FunctionAttribute, FunctionHandle, ModuleHandle, Status};
+use crate::kernel::{Entry, Kernel};
+use crate::link::link_and_load;
+use crate::settings::SETTINGS;
+
+/// The names of a kernel that GCC 15 and later add: in OpenMP's multilib, and in the plain one.
+pub type SupportKernel = [(&'static CStr, Entry); 2];
+
+pub const CONSTRUCTOR: SupportKernel =
+    [(c"__do_global_ctors__entry__mgomp", Entry::OnSoftStack), (c"__do_global_ctors__entry", Entry::Plain)];
+pub const DESTRUCTOR: SupportKernel =
+    [(c"__do_global_dtors__entry__mgomp", Entry::OnSoftStack), (c"__do_global_dtors__entry", Entry::Plain)];
+
+pub struct Module {
+    cuda: &'static Cuda,
+    handle: ModuleHandle,
+}
+
+impl Module {
+    pub fn load(cuda: &'static Cuda, code: &PtxCode) -> Result<Self> {
+        Ok(Self { cuda, handle: link_and_load(cuda, &code.modules)? })
+    }
+
+    pub fn regions(&self, image: &Image<PtxCode>) -> Result<Vec<Named<Kernel>>> {
+        let region = |&name: &&CStr| {
+            let function = self.function(name)?;
+            let entry = Entry::Region {
+                registers: self.attribute(function, FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+                max_lanes: self
+                    .attribute(function, FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+                low_latency_bytes: if image.format >= Format::Gcc14 { SETTINGS.low_latency_bytes } else { 0 },
+            };
+            Ok(Named::new(name, Kernel { function, entry }))
+        };
+        image.code.kernels.iter().map(region).collect()
+    }
+
+    pub fn support_kernel(&self, code: &PtxCode, forms: SupportKernel) -> Result<Option<Named<Kernel>>> {
+        let found = forms.into_iter().find(|(name, _)| mentions(code, name));
+        found
+            .map(|(name, entry)| Ok(Named::new(name, Kernel { function: self.function(name)?, entry })))
+            .transpose()
+    }
+
+    pub fn variable(&self, name: &CStr) -> Result<Span> {
+        let (status, span) = self.look_up(name);
+        self.cuda
+            .check("cuModuleGetGlobal", status)
+            .map_err(|error| error.during(format!("variable {name:?}")))?;
+        Ok(span)
+    }
+
+    pub fn optional_variable(&self, code: &PtxCode, name: &CStr) -> Result<Option<Span>> {
+        if !mentions(code, name) {
+            return Ok(None);
+        }
+        match self.look_up(name) {
+            (status, _) if status == Code::CUDA_ERROR_NOT_FOUND => Ok(None),
+            (status, span) => self.cuda.check("cuModuleGetGlobal", status).map(|()| Some(span)),
+        }
+    }
+
+    fn look_up(&self, name: &CStr) -> (Status, Span) {
+        let (mut start, mut len) = (0, 0);
+        // SAFETY: the pointers are to locals and a C string.
+        let status =
+            unsafe { (self.cuda.cuModuleGetGlobal_v2)(&mut start, &mut len, self.handle, name.as_ptr()) };
+        (status, Span { start: DeviceAddr(start), len: len as u64 })
+    }
+
+    fn function(&self, name: &CStr) -> Result<FunctionHandle> {
+        let mut function = FunctionHandle::default();
+        // SAFETY: the pointers are to a local and a C string.
+        unsafe { call!(self.cuda, cuModuleGetFunction(&mut function, self.handle, name.as_ptr())) }
+            .map_err(|error| error.during(format!("kernel {name:?}")))?;
+        Ok(function)
+    }
+
+    fn attribute(&self, function: FunctionHandle, attribute: FunctionAttribute) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(self.cuda, cuFuncGetAttribute(&mut value, attribute, function)) }?;
+        Ok(value as u32)
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the module.
+        log::ignore_failure(unsafe { call!(self.cuda, cuModuleUnload(self.handle)) });
+    }
+}
+
+/// Saves asking for a symbol that cannot be there: debuggers and sanitizers report every failed call.
+fn mentions(code: &PtxCode, name: &CStr) -> bool {
+    let finder = memchr::memmem::Finder::new(name.to_bytes());
+    code.modules.iter().any(|text| finder.find(text).is_some())
+}

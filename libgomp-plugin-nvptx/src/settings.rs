@@ -1,0 +1,42 @@
+//! The stock plugin's environment variables.
+
+use std::sync::LazyLock;
+
+use gompx_common::settings;
+
+/// The device's libgomp writes the pool's header even if nothing is ever allocated.
+const LOW_LATENCY_HEADER: u64 = 16;
+
+pub struct Settings {
+    pub jit_optimisation: Option<usize>,
+    pub low_latency_bytes: u32,
+    pub native_stack_bytes: Option<u64>,
+}
+
+pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+    let bytes = |name| settings::size(name, 0..=u32::MAX.into());
+    Settings {
+        jit_optimisation: settings::read(c"GOMP_NVPTX_JIT", "-O0 to -O4", parse_jit_options),
+        low_latency_bytes: bytes(c"GOMP_NVPTX_LOWLAT_POOL").unwrap_or(8 << 10).max(LOW_LATENCY_HEADER) as u32,
+        native_stack_bytes: bytes(c"GOMP_NVPTX_NATIVE_GPU_THREAD_STACK_SIZE").filter(|&bytes| bytes > 0),
+    }
+});
+
+/// The last option wins.
+fn parse_jit_options(text: &str) -> Option<usize> {
+    let level = |option: &str| option.strip_prefix("-o")?.parse().ok().filter(|&level| level <= 4);
+    text.split_whitespace().try_fold(0, |_, option| level(option))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jit_options() {
+        assert_eq!(
+            ["-o3", "-o1  -o0", "-o5", "-o2 -g"].map(parse_jit_options),
+            [Some(3), Some(0), None, None]
+        );
+    }
+}
