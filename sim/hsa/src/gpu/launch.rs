@@ -1,0 +1,118 @@
+//! One kernel from its packet to its end.
+
+use std::sync::Arc;
+
+use gompx_sim_core::engine::Step;
+use gompx_sim_core::fault::KernelFault;
+use gompx_sim_core::grid::Grid;
+use gompx_sim_core::memory::View;
+use gompx_sim_core::{Rng, stats};
+
+use super::team::Team;
+use super::{Code, Descriptor, Gpu, LDS_BYTES, MAX_TEAM_SIZE, SIMDS_PER_CU};
+use crate::isa::LANES;
+
+/// A dispatch packet, with its kernel looked up.
+pub struct Dispatch {
+    pub gpu: &'static Gpu,
+    pub name: String,
+    pub descriptor: Descriptor,
+    pub entry: u64,
+    /// All the code on the GPU, since a function pointer may lead into another executable.
+    pub code: Vec<Arc<Code>>,
+    /// In work-items.
+    pub grid_size: [u32; 3],
+    pub team_size: [u32; 3],
+    pub group_bytes: u32,
+    pub private_bytes: u32,
+    pub kernarg_address: u64,
+    pub packet_address: u64,
+    pub queue_address: u64,
+    pub id: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error("the grid {0:?} has no work-items, or too many")]
+    GridSize([u32; 3]),
+    #[error("a team of {0:?} work-items is empty, or larger than the limit of {MAX_TEAM_SIZE}")]
+    TeamSize([u32; 3]),
+    #[error("{given} bytes of LDS is not between the kernel's {needed} and the limit of {LDS_BYTES}")]
+    GroupSegment { given: u32, needed: u32 },
+    #[error("{given} bytes of private memory is less than the kernel's {needed}")]
+    PrivateSegment { given: u32, needed: u32 },
+    #[error("{waves} waves of {registers} vector registers do not fit on a compute unit")]
+    Registers { waves: u32, registers: u32 },
+    #[error("the software GPU implements only rounding to nearest with denormals")]
+    FloatMode,
+    #[error("there is no memory left for private segments")]
+    NoScratch,
+    #[error(transparent)]
+    Fault(Box<KernelFault>),
+}
+
+pub struct Launch {
+    dispatch: Dispatch,
+    /// `None` stands for a team that found no memory.
+    teams: Grid<Option<Team>>,
+    view: View,
+}
+
+impl Launch {
+    pub fn new(dispatch: Dispatch) -> Result<Self, LaunchError> {
+        let capacity = dispatch.teams_per_cu()? * dispatch.gpu.spec.compute_units;
+        let teams = dispatch.teams().into_iter().try_fold(1, u64::checked_mul).filter(|&count| count > 0);
+        let teams = Grid::new(teams.ok_or(LaunchError::GridSize(dispatch.grid_size))?, capacity as usize);
+        stats::update(|stats| stats.kernels += 1);
+        Ok(Self { teams, view: dispatch.gpu.view(), dispatch })
+    }
+
+    pub fn advance(&mut self, rng: &mut Rng) -> Result<Step, LaunchError> {
+        let Self { dispatch, teams, view } = self;
+        view.refresh();
+        teams.advance(
+            rng,
+            |index| Team::new(dispatch, index),
+            |team, rng| {
+                let team = team.as_mut().ok_or(LaunchError::NoScratch)?;
+                team.advance(dispatch, view, rng).map_err(LaunchError::Fault)
+            },
+        )
+    }
+}
+
+impl Dispatch {
+    /// How many teams the grid has in each dimension. The last may be partial.
+    pub(super) fn teams(&self) -> [u64; 3] {
+        [0, 1, 2].map(|axis| self.grid_size[axis].div_ceil(self.team_size[axis]).into())
+    }
+
+    /// Checks the launch against the GPU's limits.
+    fn teams_per_cu(&self) -> Result<u32, LaunchError> {
+        let Self { gpu, descriptor, .. } = self;
+        let work_items = self.team_size.into_iter().fold(1, u32::saturating_mul);
+        if !(1..=MAX_TEAM_SIZE).contains(&work_items) {
+            return Err(LaunchError::TeamSize(self.team_size));
+        }
+        if !(descriptor.group_bytes()..=LDS_BYTES).contains(&self.group_bytes) {
+            return Err(LaunchError::GroupSegment {
+                given: self.group_bytes,
+                needed: descriptor.group_bytes(),
+            });
+        }
+        if self.private_bytes < descriptor.private_bytes() {
+            let (given, needed) = (self.private_bytes, descriptor.private_bytes());
+            return Err(LaunchError::PrivateSegment { given, needed });
+        }
+        if !descriptor.has_ieee_float_mode() {
+            return Err(LaunchError::FloatMode);
+        }
+        let waves = work_items.div_ceil(LANES as u32);
+        let registers = descriptor.allocated_registers(gpu.spec.isa).into();
+        let waves_per_cu = SIMDS_PER_CU * gpu.waves_per_simd().min(gpu.registers_per_simd() / registers);
+        match waves_per_cu / waves {
+            0 => Err(LaunchError::Registers { waves, registers }),
+            teams => Ok(teams.min(LDS_BYTES / self.group_bytes.max(1))),
+        }
+    }
+}

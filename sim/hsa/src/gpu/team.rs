@@ -1,0 +1,251 @@
+//! A work-group: its waves, their first state, and the order in which they run.
+
+use std::sync::Arc;
+
+use gompx_sim_core::engine::Step;
+use gompx_sim_core::fault::{Cause, KernelFault};
+use gompx_sim_core::machine::AmdIsa;
+use gompx_sim_core::memory::{Block, Memory, PAGE, POISON, View};
+use gompx_sim_core::{Rng, stats};
+
+use super::{Code, Dispatch};
+use crate::isa::{Instruction, LANES, LaneFault, Spaces, Stop, Wave};
+
+/// Instructions in a team's time slice.
+const SLICE: u32 = 20_000;
+/// A wave's turn is a power of two up to this, so that both fine and coarse interleavings occur.
+const LONGEST_TURN_LOG2: u32 = 12;
+/// What `s_sleep` costs of a slice, so that a team which only waits soon makes way.
+const SLEEP_COST: u32 = 500;
+
+pub struct Team {
+    index: u64,
+    /// With their numbers. A wave that has ended is in neither list, so barriers do not wait for it.
+    runnable: Vec<(u32, Box<Wave>)>,
+    at_barrier: Vec<(u32, Box<Wave>)>,
+    lds: Box<[u8]>,
+    _scratch: Option<Scratch>,
+}
+
+/// The private segments of a team's waves.
+struct Scratch {
+    memory: &'static Memory,
+    block: Arc<Block>,
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.memory.free(self.block.start());
+    }
+}
+
+impl Team {
+    /// `None` if there is no memory for the private segments.
+    pub fn new(dispatch: &Dispatch, index: u64) -> Option<Self> {
+        let [across, down, _] = dispatch.teams();
+        let id = [index % across, index / across % down, index / across / down].map(|id| id as u32);
+        let size = [0, 1, 2].map(|axis| {
+            dispatch.team_size[axis].min(dispatch.grid_size[axis] - id[axis] * dispatch.team_size[axis])
+        });
+        let waves = size.iter().product::<u32>().div_ceil(LANES as u32);
+
+        let memory = dispatch.gpu.memory;
+        let scratch = match u64::from(waves) * dispatch.scratch_per_wave() {
+            0 => None,
+            bytes => Some(Scratch {
+                memory,
+                block: memory.allocate_device(dispatch.gpu.device, bytes, PAGE).ok()?,
+            }),
+        };
+        let start =
+            Start { dispatch, id, size, waves, scratch: scratch.as_ref().map_or(0, |s| s.block.start()) };
+        Some(Self {
+            index,
+            runnable: (0..waves).map(|number| (number, Box::new(start.wave(number)))).collect(),
+            at_barrier: Vec::new(),
+            lds: vec![POISON; dispatch.group_bytes as usize].into(),
+            _scratch: scratch,
+        })
+    }
+
+    pub fn advance(
+        &mut self,
+        dispatch: &Dispatch,
+        view: &mut View,
+        rng: &mut Rng,
+    ) -> Result<Step, Box<KernelFault>> {
+        let mut spaces =
+            Spaces { global: view, lds: &mut self.lds, private_bytes: dispatch.private_bytes.into() };
+        let (mut executed, mut slept) = (0, 0);
+        let mut outcome = Ok(Step::Running);
+        while executed + slept < SLICE && matches!(outcome, Ok(Step::Running)) {
+            let chosen = rng.usize(..self.runnable.len());
+            let turn = if self.runnable.len() == 1 { SLICE } else { 1 << rng.u32(..=LONGEST_TURN_LOG2) };
+            let (number, wave) = &mut self.runnable[chosen];
+            let mut run = Run { pc: wave.pc, executed: 0 };
+            match run.go(wave, &mut spaces, dispatch, turn) {
+                Ok(()) => {}
+                Err(Stop::Sleep) => slept += SLEEP_COST,
+                Err(Stop::Barrier) => self.at_barrier.push(self.runnable.swap_remove(chosen)),
+                Err(Stop::End) => drop(self.runnable.swap_remove(chosen)),
+                Err(Stop::Fault(fault)) => {
+                    outcome = Err(dispatch.explain(self.index, *number, run.pc, *fault))
+                }
+            }
+            executed += run.executed;
+            if self.runnable.is_empty() {
+                std::mem::swap(&mut self.runnable, &mut self.at_barrier);
+            }
+            if self.runnable.is_empty() {
+                outcome = Ok(Step::Done);
+            }
+        }
+        stats::update(|stats| stats.instructions += u64::from(executed));
+        outcome
+    }
+}
+
+/// One turn of a wave.
+struct Run {
+    /// The latest instruction.
+    pc: u64,
+    executed: u32,
+}
+
+impl Run {
+    #[inline(always)]
+    fn go(
+        &mut self,
+        wave: &mut Wave,
+        spaces: &mut Spaces,
+        dispatch: &Dispatch,
+        limit: u32,
+    ) -> Result<(), Stop> {
+        let available = dispatch.descriptor.registers(dispatch.gpu.spec.isa);
+        let mut code = self.find_code(wave, dispatch)?;
+        while self.executed < limit {
+            let inst = self.fetch(wave, dispatch, &mut code)?;
+            if !inst.registers.fit_in(available) {
+                let problem =
+                    "the instruction uses more vector registers than the kernel's descriptor asks for";
+                return Err(Stop::fault(wave.first_lane(), Cause::Illegal(problem.into())));
+            }
+            wave.pc += u64::from(inst.bytes);
+            self.executed += 1;
+            inst.execute(wave, spaces)?;
+        }
+        // A wild jump is reported now, while the instruction that made it is still known.
+        self.find_code(wave, dispatch).map(drop)
+    }
+
+    #[inline(always)]
+    fn fetch<'a>(
+        &mut self,
+        wave: &Wave,
+        dispatch: &'a Dispatch,
+        code: &mut &'a Code,
+    ) -> Result<&'a Instruction, Stop> {
+        if let Some(inst) = code.cached(wave.pc) {
+            self.pc = wave.pc;
+            return Ok(inst);
+        }
+        *code = self.find_code(wave, dispatch)?;
+        self.pc = wave.pc;
+        code.decode(wave.pc).map_err(|cause| Stop::fault(wave.first_lane(), cause))
+    }
+
+    fn find_code<'a>(&self, wave: &Wave, dispatch: &'a Dispatch) -> Result<&'a Code, Stop> {
+        dispatch.code_at(wave.pc).ok_or_else(|| Stop::fault(wave.first_lane(), Cause::BadJump(wave.pc)))
+    }
+}
+
+impl Dispatch {
+    fn scratch_per_wave(&self) -> u64 {
+        u64::from(self.private_bytes).next_multiple_of(16) * LANES as u64
+    }
+
+    fn code_at(&self, pc: u64) -> Option<&Code> {
+        self.code.iter().map(|code| &**code).find(|code| code.holds(pc))
+    }
+
+    fn explain(&self, team: u64, thread: u32, pc: u64, fault: LaneFault) -> Box<KernelFault> {
+        let code = self.code_at(pc);
+        let instruction = code.and_then(|code| code.decode(pc).ok());
+        Box::new(KernelFault {
+            kernel: self.name.clone(),
+            team,
+            thread,
+            lane: fault.lane as u32,
+            function: code.map_or_else(|| format!("{pc:#x}"), |code| code.locate(pc)),
+            instruction: instruction.map_or_else(|| "(unknown instruction)".into(), Instruction::to_string),
+            cause: fault.cause,
+        })
+    }
+}
+
+/// What the hardware knows when it starts a team's waves.
+struct Start<'a> {
+    dispatch: &'a Dispatch,
+    id: [u32; 3],
+    size: [u32; 3],
+    waves: u32,
+    scratch: u64,
+}
+
+impl Start<'_> {
+    fn wave(&self, number: u32) -> Wave {
+        let Dispatch { descriptor, gpu, entry, .. } = self.dispatch;
+        let first_item = number * LANES as u32;
+        let lanes = (self.size.iter().product::<u32>() - first_item).min(LANES as u32);
+        let mut wave = Wave::new(*entry, u64::MAX >> (64 - lanes), descriptor.registers(gpu.spec.isa));
+        self.set_scalars(&mut wave, number);
+
+        let [width, height, _] = self.size;
+        for (lane, item) in (first_item..first_item + lanes).enumerate() {
+            let ids = [item % width, item / width % height, item / width / height];
+            let ids = &ids[..descriptor.work_item_ids()];
+            if gpu.spec.isa == AmdIsa::Gfx90a {
+                wave.vectors[0][lane] = ids.iter().rfold(0, |packed, id| packed << 10 | id);
+            } else {
+                wave.vectors.iter_mut().zip(ids).for_each(|(register, &id)| register[lane] = id);
+            }
+        }
+        wave
+    }
+
+    fn set_scalars(&self, wave: &mut Wave, number: u32) {
+        const SWIZZLE_ENABLED: u64 = 1 << 63;
+        let dispatch = self.dispatch;
+        let halves = |value: u64| [value as u32, (value >> 32) as u32];
+        // GCC 12 takes the buffer's base for a flat address, and keeps its stack there.
+        let [base_low, base_high] = halves(self.scratch | SWIZZLE_ENABLED);
+        let user: [&[u32]; 7] = [
+            &[base_low, base_high, (u64::from(self.waves) * dispatch.scratch_per_wave()) as u32, 0],
+            &halves(dispatch.packet_address),
+            &halves(dispatch.queue_address),
+            &halves(dispatch.kernarg_address),
+            &halves(dispatch.id),
+            &halves(self.scratch),
+            &[dispatch.private_bytes.wrapping_add(3) & !3],
+        ];
+        let system: [&[u32]; 5] = [
+            &self.id[0..1],
+            &self.id[1..2],
+            &self.id[2..3],
+            &[u32::from(number == 0) << 31 | self.waves],
+            &[(u64::from(number) * dispatch.scratch_per_wave()) as u32],
+        ];
+        let descriptor = &dispatch.descriptor;
+        pack(&mut wave.scalars, &user, descriptor.user_registers());
+        pack(&mut wave.scalars[descriptor.first_system_register()..], &system, descriptor.system_registers());
+    }
+}
+
+/// Fills consecutive registers with those of `values` whose bits are set in `wanted`.
+fn pack(registers: &mut [u32], values: &[&[u32]], wanted: u32) {
+    let chosen = values.iter().enumerate().filter(|(bit, _)| wanted >> bit & 1 == 1);
+    registers
+        .iter_mut()
+        .zip(chosen.flat_map(|(_, words)| *words))
+        .for_each(|(register, &word)| *register = word);
+}

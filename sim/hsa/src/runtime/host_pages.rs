@@ -1,0 +1,248 @@
+//! The user's own memory, mapped for GPUs by locking it or by SVM attributes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::PoisonError;
+
+use gompx_capi::hsa::*;
+use gompx_sim_core::memory::{Kind, PAGE};
+use gompx_sim_core::process::lock;
+use rangemap::RangeMap;
+
+use super::{Error, Result, Runtime, require};
+use crate::gpu::Gpu;
+
+type Devices = BTreeSet<usize>;
+
+#[derive(Default)]
+pub struct HostPages {
+    /// They may overlap.
+    locks: Vec<(Range<u64>, Devices)>,
+    svm: RangeMap<u64, SvmAttributes>,
+    /// The result of both, as the address space has it.
+    mapped: RangeMap<u64, Devices>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+struct SvmAttributes {
+    /// By device, the last of the three access attributes that was set.
+    access: BTreeMap<usize, hsa_amd_svm_attribute_t>,
+    /// Remembered and reported, but without effect.
+    hints: BTreeMap<hsa_amd_svm_attribute_t, u64>,
+}
+
+impl SvmAttributes {
+    fn devices(&self) -> Devices {
+        let granted = self.access.iter().filter(|&(_, &access)| access != HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS);
+        granted.map(|(&device, _)| device).collect()
+    }
+
+    fn access_of(&self, gpu: &Gpu) -> hsa_amd_svm_attribute_t {
+        let default = if gpu.xnack_on {
+            HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE
+        } else {
+            HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS
+        };
+        self.access.get(&gpu.device).copied().unwrap_or(default)
+    }
+}
+
+fn pages(start: u64, size: u64) -> Result<Range<u64>> {
+    let end = start.checked_add(size).and_then(|end| end.checked_next_multiple_of(PAGE));
+    Ok(start / PAGE * PAGE..end.filter(|_| start != 0 && size != 0).ok_or(Error::InvalidArgument)?)
+}
+
+/// The parts of `range` with their values, which are the default where the map has none.
+fn parts<T: Clone + Default + Eq>(map: &RangeMap<u64, T>, range: &Range<u64>) -> Vec<(Range<u64>, T)> {
+    let clip = |part: &Range<u64>| part.start.max(range.start)..part.end.min(range.end);
+    let present = map.overlapping(range).map(|(part, value)| (clip(part), value.clone()));
+    present.chain(map.gaps(range).map(|gap| (gap, T::default()))).collect()
+}
+
+fn modify<T: Clone + Default + Eq>(map: &mut RangeMap<u64, T>, range: &Range<u64>, change: impl Fn(&mut T)) {
+    for (part, mut value) in parts(map, range) {
+        change(&mut value);
+        map.insert(part, value);
+    }
+}
+
+impl Runtime {
+    /// Maps a range for `agents`, or for every GPU if there are none.
+    pub fn lock_memory(&self, start: u64, size: u64, agents: &[u64]) -> Result<()> {
+        let span = pages(start, size)?;
+        let devices = match agents {
+            [] => self.gpus().map(|gpu| gpu.device).collect(),
+            _ => Devices::from_iter(self.devices(agents)?),
+        };
+        require(self.is_users(&span) && self.can_pin(start, size), Error::OutOfResources)?;
+        let mut host = lock(&self.host_pages);
+        host.locks.push((start..start + size, devices));
+        self.remap(&mut host);
+        Ok(())
+    }
+
+    pub fn unlock_memory(&self, start: u64) -> Result<()> {
+        let mut host = lock(&self.host_pages);
+        let index =
+            host.locks.iter().rposition(|(range, _)| range.start == start).ok_or(Error::InvalidArgument)?;
+        host.locks.remove(index);
+        self.remap(&mut host);
+        Ok(())
+    }
+
+    pub(super) fn lock_at(&self, address: u64) -> Option<Range<u64>> {
+        lock(&self.host_pages)
+            .locks
+            .iter()
+            .map(|(range, _)| range)
+            .rfind(|range| range.contains(&address))
+            .cloned()
+    }
+
+    /// The kernel driver pins pages for writing, and so refuses read-only ones. GCC's plugin
+    /// works around that for copies.
+    pub(super) fn can_pin(&self, start: u64, size: u64) -> bool {
+        let mut view = self.driver_view();
+        [start, start.wrapping_add(size - 1)]
+            .into_iter()
+            .all(|byte| view.update(byte, 1, |same| same).is_ok())
+    }
+
+    pub fn set_svm_attributes(
+        &self,
+        start: u64,
+        size: u64,
+        pairs: &[hsa_amd_svm_attribute_pair_t],
+    ) -> Result<()> {
+        let span = self.svm_pages(start, size)?;
+        let mut changes = SvmAttributes::default();
+        for &hsa_amd_svm_attribute_pair_t { attribute, value } in pairs {
+            match attribute.try_into().or(Err(Error::InvalidArgument))? {
+                access @ HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE..=HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS => {
+                    changes.access.extend(self.agent(value)?.device().map(|device| (device, access)));
+                }
+                HSA_AMD_SVM_ATTRIB_PREFETCH_LOCATION => return Err(Error::InvalidArgument),
+                HSA_AMD_SVM_ATTRIB_PREFERRED_LOCATION if value != 0 && self.agent(value).is_err() => {
+                    return Err(Error::InvalidAgent);
+                }
+                hint @ ..=HSA_AMD_SVM_ATTRIB_GPU_EXEC => _ = changes.hints.insert(hint, value),
+                _ => return Err(Error::InvalidArgument),
+            }
+        }
+        let mut host = lock(&self.host_pages);
+        modify(&mut host.svm, &span, |attributes| {
+            attributes.access.extend(&changes.access);
+            attributes.hints.extend(&changes.hints);
+        });
+        self.remap(&mut host);
+        Ok(())
+    }
+
+    /// Answers with what is true of the whole range.
+    pub fn get_svm_attributes(
+        &self,
+        start: u64,
+        size: u64,
+        pairs: &mut [hsa_amd_svm_attribute_pair_t],
+    ) -> Result<()> {
+        let parts = parts(&lock(&self.host_pages).svm, &self.svm_pages(start, size)?);
+        let uniform = |answer: &dyn Fn(&SvmAttributes) -> u64| {
+            let first = answer(&parts[0].1);
+            parts.iter().all(|(_, attributes)| answer(attributes) == first).then_some(first)
+        };
+        for pair in pairs {
+            match pair.attribute.try_into().or(Err(Error::InvalidArgument))? {
+                HSA_AMD_SVM_ATTRIB_ACCESS_QUERY => {
+                    pair.attribute = match &self.agent(pair.value)?.gpu {
+                        Some(gpu) => uniform(&|attributes| attributes.access_of(gpu).into())
+                            .unwrap_or(HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS.into()),
+                        None => HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE.into(),
+                    };
+                }
+                hint @ ..=HSA_AMD_SVM_ATTRIB_GPU_EXEC => {
+                    let mixed = if hint == HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG {
+                        HSA_AMD_SVM_GLOBAL_FLAG_INDETERMINATE
+                    } else {
+                        0
+                    };
+                    pair.value = uniform(&|attributes| attributes.hints.get(&hint).copied().unwrap_or(0))
+                        .unwrap_or(mixed.into());
+                }
+                _ => return Err(Error::InvalidArgument),
+            }
+        }
+        Ok(())
+    }
+
+    /// Pages have no residence here, so a prefetch only notes where they were sent.
+    pub fn prefetch(
+        &'static self,
+        start: u64,
+        size: u64,
+        agent: u64,
+        after: &[u64],
+        completion: u64,
+    ) -> Result<()> {
+        let span = self.svm_pages(start, size)?;
+        self.agent(agent)?;
+        self.submit(after, (completion != 0).then_some(completion), move || {
+            modify(&mut lock(&self.host_pages).svm, &span, |attributes| {
+                attributes.hints.insert(HSA_AMD_SVM_ATTRIB_PREFETCH_LOCATION, agent);
+            });
+            true
+        })
+    }
+
+    fn svm_pages(&self, start: u64, size: u64) -> Result<Range<u64>> {
+        let span = pages(start, size)?;
+        require(self.gpus().all(|gpu| gpu.spec.svm) && self.is_users(&span), Error::Generic)?;
+        Ok(span)
+    }
+
+    /// Whether a range starts and ends in mapped memory that does not come from a pool.
+    fn is_users(&self, span: &Range<u64>) -> bool {
+        let mut view = self.driver_view();
+        [span.start, span.end - PAGE].into_iter().all(|page| {
+            self.memory.find(page).is_none_or(|block| block.kind() == Kind::Registered)
+                && view.load(page, 1).is_ok()
+        })
+    }
+
+    /// Brings the address space into line with the locks and attributes.
+    fn remap(&self, host: &mut HostPages) {
+        let granted = host.svm.iter().map(|(range, attributes)| (range.clone(), attributes.devices()));
+        let mut wanted = RangeMap::from_iter(granted.filter(|(_, devices)| !devices.is_empty()));
+        for (range, devices) in &host.locks {
+            modify(&mut wanted, &(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)), |all| {
+                all.extend(devices)
+            });
+        }
+
+        let _no_device_runs = self.remapping.write().unwrap_or_else(PoisonError::into_inner);
+        let has = |map: &RangeMap<_, _>, entry: (&Range<u64>, &Devices)| {
+            map.get_key_value(&entry.0.start) == Some(entry)
+        };
+        let stale = Vec::from_iter(
+            host.mapped.iter().filter(|&entry| !has(&wanted, entry)).map(|(range, _)| range.clone()),
+        );
+        for range in stale {
+            self.memory.free(range.start);
+            host.mapped.remove(range);
+        }
+        for (range, devices) in wanted {
+            // A range that the program has unmapped since cannot be registered, and stays out of reach.
+            if !has(&host.mapped, (&range, &devices))
+                && let Ok(block) = self.memory.register(range.start, range.end - range.start)
+            {
+                self.memory.set_access(&block, devices.iter().copied());
+                host.mapped.insert(range, devices);
+            }
+        }
+    }
+
+    /// Runs device work, during which the mappings of host pages stay as they are.
+    pub(super) fn with_stable_mappings<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _stable = self.remapping.read().unwrap_or_else(PoisonError::into_inner);
+        work()
+    }
+}
