@@ -1,0 +1,82 @@
+//! One launch of a kernel.
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Instant, SystemTime};
+
+use gompx_sim_core::engine::Step;
+use gompx_sim_core::fault::KernelFault;
+use gompx_sim_core::grid::Grid;
+use gompx_sim_core::memory::View;
+use gompx_sim_core::{Rng, stats};
+
+use super::team::Team;
+use super::{Module, Services};
+
+pub const CLOCK_KHZ: u32 = 1_980_000;
+/// A kernel's time slice ends after about this many instructions, or this many slices of teams.
+const SLICE_INSTRUCTIONS: u64 = 100_000;
+const SLICE_TEAMS: usize = 64;
+
+/// What a launch asks for. The driver has checked it against the device's limits.
+pub struct Launch {
+    pub module: Arc<Module>,
+    pub kernel: usize,
+    /// The bytes of each parameter.
+    pub arguments: Vec<Vec<u8>>,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u64,
+    pub stack_bytes: u64,
+    pub multiprocessors: u32,
+    pub services: Arc<Services>,
+}
+
+impl Launch {
+    pub(super) fn static_shared(&self) -> u64 {
+        self.module.program().static_shared(self.kernel)
+    }
+}
+
+pub struct Kernel {
+    launch: Launch,
+    teams: Grid<Team>,
+    global: View,
+    has_begun: bool,
+}
+
+impl Kernel {
+    /// At most `resident` teams exist at once.
+    pub fn new(launch: Launch, global: View, resident: usize) -> Self {
+        let teams = Grid::new(launch.grid.iter().copied().map(u64::from).product(), resident);
+        Self { launch, teams, global, has_begun: false }
+    }
+
+    pub fn advance(&mut self, rng: &mut Rng) -> Result<Step, Box<KernelFault>> {
+        let Self { launch, teams, global, has_begun } = self;
+        global.refresh();
+        let (mut instructions, mut outcome) = (0, Ok(Step::Running));
+        for _ in 0..SLICE_TEAMS {
+            let run = |team: &mut Team, rng: &mut Rng| team.run(launch, global, rng, &mut instructions);
+            outcome = teams.advance(rng, |index| Team::new(launch, index), run);
+            if !matches!(outcome, Ok(Step::Running)) || instructions >= SLICE_INSTRUCTIONS {
+                break;
+            }
+        }
+        stats::update(|stats| {
+            stats.kernels += u64::from(!std::mem::replace(has_begun, true));
+            stats.instructions += instructions;
+        });
+        outcome
+    }
+}
+
+/// `%clock64`. It follows the host's time, so that `omp_get_wtime` agrees on both sides.
+pub(super) fn clock() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    (START.elapsed().as_nanos() * u128::from(CLOCK_KHZ) / 1_000_000) as u64
+}
+
+/// `%globaltimer`
+pub(super) fn nanoseconds() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
+}

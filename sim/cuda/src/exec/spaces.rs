@@ -1,0 +1,179 @@
+//! The state spaces, as one warp sees them.
+
+use std::ops::Range;
+
+use gompx_sim_core::fault::Cause;
+use gompx_sim_core::memory::{BadAccess, POISON, View, Why};
+
+use super::{Fault, Mask, lanes_of};
+use crate::isa::{Lanes, Place, WARP_SIZE, window};
+use crate::ptx::Space;
+
+/// The most local memory that a thread can have.
+pub const MAX_STACK_BYTES: u64 = 512 << 10;
+pub const POISON_WORD: u64 = u64::from_ne_bytes([POISON; 8]);
+
+/// The local memory of a warp's lanes: stacks that grow down from [`MAX_STACK_BYTES`].
+pub struct Local {
+    /// From the top down, as far as anything has been written.
+    words: Vec<Lanes>,
+    /// The lowest valid address. As on hardware, the whole of the context's stack size is valid
+    /// whatever the stack pointer: GCC's `simd` regions overrun the 128 bytes that they reserve.
+    floor: u64,
+}
+
+impl Local {
+    pub fn new(stack_bytes: u64) -> Self {
+        Self { words: Vec::new(), floor: MAX_STACK_BYTES - stack_bytes }
+    }
+
+    /// Takes `size` poisoned bytes below `top` for `lanes`, and returns their address.
+    pub fn push(&mut self, lanes: Mask, top: u64, size: u64, align: u64) -> Result<u64, Cause> {
+        let start = top.checked_sub(size).filter(|_| top <= MAX_STACK_BYTES).ok_or(Cause::StackOverflow)?;
+        let start = start & !(align.max(8) - 1);
+        self.floor = self.floor.min(start);
+        for word in self.words.iter_mut().take(Self::index(start) + 1).skip(Self::index(top).wrapping_add(1))
+        {
+            lanes_of(lanes).for_each(|lane| word[lane] = POISON_WORD);
+        }
+        Ok(start)
+    }
+
+    fn index(address: u64) -> usize {
+        ((MAX_STACK_BYTES / 8 - 1).wrapping_sub(address / 8)) as usize
+    }
+
+    #[inline]
+    fn word(&mut self, address: u64, lane: usize) -> Result<&mut u64, Fault> {
+        if !(self.floor..MAX_STACK_BYTES).contains(&address) {
+            let (offset, size) = (address.wrapping_sub(self.floor), MAX_STACK_BYTES - self.floor);
+            return Err(Fault::new(lane, Cause::OutOfRange { space: "local", offset, size }));
+        }
+        let index = Self::index(address);
+        if index >= self.words.len() {
+            self.words.resize(index + 1, [POISON_WORD; WARP_SIZE]);
+        }
+        Ok(&mut self.words[index][lane])
+    }
+}
+
+/// A team's shared memory.
+pub struct Shared {
+    words: Vec<u64>,
+    size: u64,
+}
+
+impl Shared {
+    pub fn new(size: u64) -> Self {
+        Self { words: vec![POISON_WORD; size.div_ceil(8) as usize], size }
+    }
+
+    #[inline(always)]
+    fn word(&mut self, offset: u64, size: u64, lane: usize) -> Result<&mut u64, Fault> {
+        if offset >= self.size || size > self.size - offset {
+            return Err(Fault::new(lane, Cause::OutOfRange { space: "shared", offset, size: self.size }));
+        }
+        Ok(&mut self.words[offset as usize / 8])
+    }
+}
+
+pub struct Spaces<'a> {
+    pub global: &'a mut View,
+    pub shared: &'a mut Shared,
+    pub local: &'a mut Local,
+}
+
+const SHARED: Range<u64> = window::SHARED..window::SHARED + window::SIZE;
+const LOCAL: Range<u64> = window::LOCAL..window::LOCAL + window::SIZE;
+
+/// Whether one address means a different location in each lane.
+#[inline(always)]
+pub fn is_private(place: &Place, base: u64) -> bool {
+    place.space.map_or(LOCAL.contains(&base.wrapping_add(place.offset)), |space| space == Space::Local)
+}
+
+impl Spaces<'_> {
+    /// The address, and the word that holds it unless it is in global memory.
+    #[inline(always)]
+    fn locate(&mut self, place: &Place, base: u64, lane: usize) -> Result<(u64, Option<&mut u64>), Fault> {
+        let (address, size) = (base.wrapping_add(place.offset), place.ty.size());
+        if address & (u64::from(place.align) - 1) != 0 {
+            return Err(self.misaligned(address, place, lane));
+        }
+        let word = match place.space {
+            None if address < SHARED.start => None,
+            None if SHARED.contains(&address) => {
+                Some(self.shared.word(address - SHARED.start, size, lane)?)
+            }
+            None if LOCAL.contains(&address) => Some(self.local.word(address - LOCAL.start, lane)?),
+            Some(Space::Shared) => Some(self.shared.word(address, size, lane)?),
+            Some(Space::Local) => Some(self.local.word(address, lane)?),
+            _ => None,
+        };
+        Ok((address, word))
+    }
+
+    #[cold]
+    fn misaligned(&mut self, address: u64, place: &Place, lane: usize) -> Fault {
+        match self.global.load(address, 1) {
+            // Poison is odd, but that is not what the user needs to hear.
+            Err(bad @ BadAccess { why: Why::Poison, .. }) => Fault::new(lane, bad),
+            _ => Fault::new(lane, Cause::Misaligned { address, size: place.align.into() }),
+        }
+    }
+
+    #[inline(always)]
+    pub fn load(&mut self, place: &Place, base: u64, lane: usize) -> Result<u64, Fault> {
+        let bits = match self.locate(place, base, lane)? {
+            (address, Some(word)) => *word >> (address % 8 * 8),
+            (address, None) => {
+                self.global.load(address, place.ty.size()).map_err(|bad| Fault::new(lane, bad))?
+            }
+        };
+        Ok(place.ty.extend(bits))
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, place: &Place, base: u64, lane: usize, value: u64) -> Result<(), Fault> {
+        let size = place.ty.size();
+        match self.locate(place, base, lane)? {
+            (address, Some(word)) => *word = with_field(*word, address, size, value),
+            (address, None) => {
+                self.global.store(address, size, value).map_err(|bad| Fault::new(lane, bad))?
+            }
+        }
+        Ok(())
+    }
+
+    /// Atomically replaces a value by `change` of it, and returns the old one.
+    pub fn update(
+        &mut self,
+        place: &Place,
+        base: u64,
+        lane: usize,
+        change: impl Fn(u64) -> u64,
+    ) -> Result<u64, Fault> {
+        if is_private(place, base) {
+            return Err(Fault::new(lane, Cause::Illegal("an atomic operation on local memory".into())));
+        }
+        let size = place.ty.size();
+        let old = match self.locate(place, base, lane)? {
+            (address, Some(word)) => {
+                let old = *word >> (address % 8 * 8);
+                *word = with_field(*word, address, size, change(old));
+                old
+            }
+            (address, None) => {
+                self.global.update(address, size, change).map_err(|bad| Fault::new(lane, bad))?
+            }
+        };
+        Ok(place.ty.extend(old))
+    }
+}
+
+#[inline(always)]
+fn with_field(word: u64, address: u64, size: u64, value: u64) -> u64 {
+    let shift = address % 8 * 8;
+    let field = u64::MAX >> (64 - 8 * size) << shift;
+    word & !field | value << shift & field
+}

@@ -1,0 +1,15 @@
+//! PTX as text: its syntax, what a module defines, and how modules link.
+
+mod lexer;
+mod link;
+mod parser;
+mod syntax;
+mod unit;
+
+pub use self::link::{Program, Target};
+pub use self::parser::Parser;
+pub use self::syntax::{Declaration, Instruction, Literal, Operand, Space, Statement, Type};
+pub use self::unit::{Function, SourceError, Unit};
+
+#[cfg(test)]
+mod tests;
