@@ -110,9 +110,10 @@ fn ask(plugin: &Path) -> Result<Listing> {
 unsafe extern "C" fn visit(listing: *mut c_void, row: *const gompx_device_row, why_none: *const c_char) {
     // SAFETY: the context is `ask`'s listing, and each other pointer is null or valid for the call.
     let (listing, row) = unsafe { (&mut *listing.cast::<Listing>(), row.as_ref()) };
-    // SAFETY: as above.
     let text = |text: *const c_char| {
-        (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+        // SAFETY: as above.
+        let text = unsafe { text.as_ref().map(|text| CStr::from_ptr(text)) };
+        text.map(|text| text.to_string_lossy().into_owned())
     };
     listing.why_none = text(why_none);
     let index = listing.devices.len();

@@ -1,0 +1,62 @@
+# `make` builds target/dist. README.md describes the other targets.
+
+CARGO ?= cargo
+GCC ?= 12
+BUILT := target/release
+DIST := target/dist
+
+# A compiler that the user names replaces the toolchains that would be downloaded.
+ifeq ($(origin CC)$(origin FC),defaultdefault)
+TOOLCHAIN := $(GCC)
+TEST_TOOLCHAINS := 12 16
+else
+TOOLCHAIN := own
+TEST_TOOLCHAINS := own
+endif
+named = $(if $(filter default,$(origin $(1))),,$($(1)))
+ready = $(patsubst %,target/toolchains/%/targets,$(1))
+
+# The old file is unlinked, not overwritten, since a running program may have it mapped.
+put = cmp -s $(BUILT)/$(1) $(DIST)/$(2) || install -D $(BUILT)/$(1) $(DIST)/$(2)
+
+.PHONY: dist demo test lint toolchain hardware-bundle bindings clean FORCE
+
+dist:
+	$(CARGO) build --release --locked --target-dir target --workspace --exclude gompx-testsuite
+	@$(call put,gompx,bin/gompx)
+	@$(call put,libgompx_nvptx.so,lib/gompx/libgomp-plugin-nvptx.so.1)
+	@$(call put,libgompx_gcn.so,lib/gompx/libgomp-plugin-gcn.so.1)
+	@$(call put,libgompx_sim_cuda.so,lib/gompx/sim/libcuda.so.1)
+	@$(call put,libgompx_sim_hsa.so,lib/gompx/sim/libhsa-runtime64.so.1)
+
+demo: dist toolchain
+	@testsuite/demo $(TOOLCHAIN)
+
+test: dist $(call ready,$(TEST_TOOLCHAINS)) $(if $(filter own,$(TOOLCHAIN)),,target/hsa-runtime/lib)
+	GOMPX_TEST_TOOLCHAINS='$(TEST_TOOLCHAINS)' $(CARGO) test --locked --workspace --no-fail-fast -- --include-ignored
+
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	git grep -lE '^#(!/usr/bin/env bash|!/bin/sh| shellcheck shell=)' | xargs shellcheck --external-sources
+
+toolchain: $(call ready,$(TOOLCHAIN))
+
+target/toolchains/own/targets: FORCE
+	@testsuite/toolchain/adopt $(@D) '$(or $(call named,CC),$(subst gfortran,gcc,$(FC)))' '$(call named,CXX)' '$(call named,FC)'
+
+target/toolchains/%/targets:
+	@testsuite/toolchain/install $* $(@D)
+
+target/hsa-runtime/lib:
+	@testsuite/toolchain/hsa-runtime $(@D)
+
+hardware-bundle: dist $(call ready,12 16)
+	@testsuite/bundle/build '$(or $(VENDOR),nvidia)' '$(ISA)'
+
+bindings:
+	capi-headers/regenerate
+
+# The toolchains stay, since they take long to download.
+clean:
+	rm -rf $(DIST) target/debug $(BUILT) target/programs target/hardware-bundle*

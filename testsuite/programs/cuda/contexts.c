@@ -1,0 +1,68 @@
+/* OpenMP beside a program's own use of CUDA contexts.
+
+   usage: contexts CASE  */
+#include "check.h"
+#include "cuda/driver.h"
+#include <string.h>
+
+static CUcontext current(void)
+{
+    CUcontext context;
+    CUDA_CHECK(cuCtxGetCurrent(&context));
+    return context;
+}
+
+/* The context that OpenMP allocates in.  */
+static CUcontext openmps(void)
+{
+    CUcontext context;
+    void *block = omp_target_alloc(8, 0);
+    CUDA_CHECK(cuPointerGetAttribute(&context, CU_POINTER_ATTRIBUTE_CONTEXT, (CUdeviceptr)block));
+    omp_target_free(block, 0);
+    return context;
+}
+
+static void region(void)
+{
+    int on_host = 1;
+#pragma omp target device(0) map(from: on_host)
+    on_host = omp_is_initial_device();
+    CHECK(!on_host);
+}
+
+int main(int argc, char **argv)
+{
+    CUcontext own, primary;
+    CHECK(argc == 2);
+    cuda_load();
+    CUDA_CHECK(cuInit(0));
+
+    if (!strcmp(argv[1], "primary")) {
+        region();
+        CUDA_CHECK(cuDevicePrimaryCtxRetain(&primary, 0));
+        CHECK(openmps() == primary && current() == primary);
+    } else if (!strcmp(argv[1], "primary-released")) {
+        CUDA_CHECK(cuDevicePrimaryCtxRetain(&primary, 0));
+        CUDA_CHECK(cuCtxSetCurrent(primary));
+        region();
+        CUDA_CHECK(cuDevicePrimaryCtxRelease(0));
+        region();
+    } else if (!strcmp(argv[1], "adopted-then-destroyed")) {
+        CUDA_CHECK(cuCtxCreate(&own, 0, 0));
+        region();
+        CHECK(openmps() == own && current() == own);
+        CUDA_CHECK(cuCtxDestroy(own));
+    } else if (!strcmp(argv[1], "switched")) {
+        region();
+        CUDA_CHECK(cuCtxCreate(&own, 0, 0));
+        region();
+        CHECK(openmps() != own && current() == own);
+        CUDA_CHECK(cuCtxSetCurrent(NULL));
+        region();
+    } else if (!strcmp(argv[1], "reset")) {
+        region();
+        CUDA_CHECK(cuDevicePrimaryCtxReset(0));
+    } else {
+        CHECK(!"a known case");
+    }
+}

@@ -1,0 +1,132 @@
+//! One run of a program under `gompx run`.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use wait_timeout::ChildExt;
+
+use crate::{Outcome, Program, Vendor, path};
+
+/// Only a hang takes this long.
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plugins {
+    Ours,
+    Stock,
+}
+
+#[derive(Clone)]
+#[must_use]
+pub struct Run {
+    program: Program,
+    plugins: Plugins,
+    machine: Option<OsString>,
+    seed: u64,
+    arguments: Vec<OsString>,
+    variables: Vec<(String, OsString)>,
+}
+
+impl Run {
+    pub(crate) fn new(program: Program) -> Self {
+        let machine = Some(program.build.machine().into());
+        Self {
+            program,
+            plugins: Plugins::Ours,
+            machine,
+            seed: 0,
+            arguments: Vec::new(),
+            variables: Vec::new(),
+        }
+    }
+
+    pub fn with(self, plugins: Plugins) -> Self {
+        Self { plugins, ..self }
+    }
+
+    pub fn on(self, machine: impl AsRef<OsStr>) -> Self {
+        Self { machine: Some(machine.as_ref().into()), ..self }
+    }
+
+    pub fn without_simulator(self) -> Self {
+        Self { machine: None, ..self }
+    }
+
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name.into(), value.as_ref().into()));
+        self
+    }
+
+    /// Runs it, and asserts that it succeeded, that kernels ran, and through which plugin.
+    #[track_caller]
+    pub fn offloads(self) -> Outcome {
+        let directory = match self.plugins {
+            Plugins::Ours => path("target/dist/lib/gompx"),
+            Plugins::Stock => self.program.build.toolchain.directory().join("stock"),
+        };
+        let vendor = if self.program.build.vendor() == Vendor::Nvidia { "nvptx" } else { "gcn" };
+        let outcome = self.finish();
+        outcome.succeeded().offloaded_through(&directory.join(format!("libgomp-plugin-{vendor}.so.1")));
+        outcome
+    }
+
+    pub fn finish(self) -> Outcome {
+        let scratch = tempfile::tempdir().expect("a scratch directory");
+        let file = |name: &str| scratch.path().join(name);
+        let mut command = self.command(&file("stats"));
+        let description = format!("{command:?}");
+        // The loader's log shows which plugins were opened, whatever the program's language.
+        command.env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", file("loader"));
+        let create = |name| File::create(file(name)).expect("a scratch file");
+        command.current_dir(&scratch).stdin(Stdio::null()).stdout(create("out")).stderr(create("err"));
+
+        let mut child = command.spawn().unwrap_or_else(|error| panic!("{description}: {error}; run 'make'"));
+        let pid = child.id();
+        let Some(status) = child.wait_timeout(TIME_LIMIT).expect("a child can be awaited") else {
+            let _ = (child.kill(), child.wait());
+            panic!("{description} hangs");
+        };
+        let read =
+            |name: &str| String::from_utf8_lossy(&fs::read(file(name)).unwrap_or_default()).into_owned();
+        let initialised =
+            |line: &str| line.split_once("calling init: ").map(|(_, library)| PathBuf::from(library));
+        Outcome {
+            description,
+            status,
+            stdout: read("out"),
+            stderr: read("err"),
+            stats: serde_json::from_str(&read("stats")).unwrap_or_default(),
+            libraries: read(&format!("loader.{pid}")).lines().filter_map(initialised).collect(),
+        }
+    }
+
+    fn command(&self, stats: &Path) -> Command {
+        let mut command = Command::new(path("target/dist/bin/gompx"));
+        // The user's own OMP_* and GOMP_* settings must not reach the tests.
+        command.env_clear().envs(self.variables.iter().cloned()).arg("run");
+        if let Some(machine) = &self.machine {
+            command
+                .arg("--sim")
+                .arg(machine)
+                .args(["--sim-seed", &self.seed.to_string(), "--sim-stats"])
+                .arg(stats);
+        }
+        if self.plugins == Plugins::Stock {
+            command.arg("--stock").arg(self.program.build.toolchain.directory().join("stock"));
+        }
+        command.arg("--").arg(&self.program.path).args(&self.arguments);
+        command
+    }
+}

@@ -1,0 +1,55 @@
+//! The hardware bundles keep working when no GPU is at hand.
+
+use std::fs;
+use std::process::Command;
+
+use gompx_testsuite::{Toolchain, path};
+
+use crate::scratch;
+
+fn bundle_passes_on_a_software_gpu(vendor: &str, attribute: &str) {
+    // Bundles are made only from the downloaded toolchains.
+    if Toolchain::all().iter().any(|toolchain| toolchain.name == "own") {
+        return;
+    }
+    let directory = scratch();
+    let bundle = directory.path().join("a bundle");
+    assert!(
+        Command::new(path("testsuite/bundle/build"))
+            .args([vendor, ""])
+            .arg(&bundle)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let result = directory.path().join("result.txt");
+    let run = Command::new(bundle.join("run"))
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .arg("--sim")
+        .arg(&result)
+        .output()
+        .unwrap();
+    let text = fs::read_to_string(result).unwrap();
+    assert!(run.status.success(), "{text}");
+    for expected in [
+        "SOFTWARE GPU",
+        attribute,
+        "the same as the software GPU's",
+        "microseconds a region",
+        " passed, 0 failed",
+    ] {
+        assert!(text.contains(expected), "no {expected:?} in:\n{text}");
+    }
+}
+
+#[test]
+fn nvidia() {
+    bundle_passes_on_a_software_gpu("nvidia", "PAGEABLE_MEMORY_ACCESS");
+}
+
+#[test]
+fn amd() {
+    bundle_passes_on_a_software_gpu("amd", "MAX_WAVES_PER_CU");
+}

@@ -1,0 +1,46 @@
+//! Other CUDA code in the same process.
+
+use gompx_testsuite::{Build, Plugins, Vendor};
+
+#[test]
+fn a_library_on_its_own_stream_gets_the_same_results_with_both_plugins() {
+    for build in Build::of(Vendor::Nvidia) {
+        let run = build.program("cuda/foreign_library.c").run();
+        for seed in 0..5 {
+            let [ours, stock] = [Plugins::Ours, Plugins::Stock]
+                .map(|plugins| run.clone().with(plugins).seed(seed).offloads());
+            assert_eq!(ours.is_quiet().prints(&stock.stdout).stdout.lines().count(), 5);
+        }
+    }
+}
+
+fn contexts(case: &str) {
+    for build in Build::of(Vendor::Nvidia) {
+        build.program("cuda/contexts.c").run().args([case]).offloads().is_quiet();
+    }
+}
+
+#[test]
+fn the_primary_context_is_used_and_left_current() {
+    contexts("primary");
+}
+
+#[test]
+fn the_primary_context_outlives_the_programs_reference() {
+    contexts("primary-released");
+}
+
+#[test]
+fn the_programs_own_context_is_adopted_and_may_be_destroyed_before_exit() {
+    contexts("adopted-then-destroyed");
+}
+
+#[test]
+fn a_context_that_is_made_current_between_regions_stays_current() {
+    contexts("switched");
+}
+
+#[test]
+fn a_device_reset_before_exit_is_harmless() {
+    contexts("reset");
+}

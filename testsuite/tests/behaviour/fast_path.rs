@@ -1,0 +1,98 @@
+//! What a region costs in driver calls. The cost of one is the difference between two runs.
+
+use gompx_testsuite::{Build, Plugins, Run, Stats, Vendor};
+
+use crate::{file, scratch};
+
+const REGIONS: u64 = 2;
+
+fn cost(run: Run, mode: &str) -> impl Fn(fn(&Stats) -> u64) -> u64 {
+    let [short, long] =
+        [1, 1 + REGIONS].map(|count| run.clone().args([&count.to_string(), mode]).offloads().stats);
+    assert_eq!(long.kernels - short.kernels, REGIONS);
+    move |counter| (counter(&long) - counter(&short)).div_ceil(REGIONS)
+}
+
+fn small_region(build: Build) -> Run {
+    build.program("special/small_region.c").run()
+}
+
+#[test]
+fn a_small_region_on_h100_allocates_nothing_and_blocks_three_times() {
+    for (build, mode) in Build::of(Vendor::Nvidia).flat_map(|build| [(build, "plain"), (build, "teams")]) {
+        let each = cost(small_region(build).on("h100"), mode);
+        assert_eq!(each(|stats| stats.allocations), 0);
+        assert_eq!(each(|stats| stats.failed_calls), 0);
+        assert_eq!(each(|stats| stats.blocking_calls), 3);
+        assert_eq!(each(|stats| stats.calls.values().sum::<u64>() - stats.calls_to("cuCtxGetCurrent")), 4);
+    }
+}
+
+/// Shows that the counters would notice.
+#[test]
+fn the_stock_plugin_allocates_for_every_region() {
+    for build in Build::of(Vendor::Nvidia) {
+        let each = cost(small_region(build).on("h100").with(Plugins::Stock), "plain");
+        assert_eq!([each(|stats| stats.allocations), each(|stats| stats.blocking_calls)], [1, 5]);
+    }
+}
+
+#[test]
+fn a_small_region_on_amd_allocates_nothing_and_creates_no_signal() {
+    for (build, mode) in Build::of(Vendor::Amd).flat_map(|build| [(build, "plain"), (build, "teams")]) {
+        let ours = cost(small_region(build), mode);
+        assert_eq!(
+            [ours(|stats| stats.allocations), ours(|stats| stats.calls_to("hsa_signal_create"))],
+            [0, 0]
+        );
+        assert_eq!(ours(|stats| stats.failed_calls), 0);
+        let stock = cost(small_region(build).with(Plugins::Stock), mode);
+        assert_eq!(stock(|stats| stats.calls_to("hsa_signal_create")), 1);
+    }
+}
+
+#[test]
+fn a_whole_run_has_no_failing_call() {
+    for build in Build::main() {
+        assert_eq!(small_region(build).args(["1", "teams"]).offloads().stats.failed_calls, 0, "{build}");
+    }
+}
+
+#[test]
+fn a_pool_limit_of_zero_turns_pooling_off() {
+    for build in Build::main() {
+        let each = cost(small_region(build).env("GOMPX_POOL_LIMIT", "0"), "plain");
+        assert_eq!(each(|stats| stats.allocations), 2, "{build}: the data and the stacks");
+    }
+}
+
+/// A default launch on these four multiprocessors needs 16 MiB of stacks.
+#[test]
+fn idle_memory_is_capped_at_a_twentieth_of_the_card() {
+    let directory = scratch();
+    for (build, (memory, allocations)) in
+        Build::of(Vendor::Nvidia).flat_map(|build| [(build, (300, 1)), (build, (400, 0))])
+    {
+        let machine =
+            file(&directory, "card.toml", format!("[[nvidia]]\nmultiprocessors = 4\nmemory = '{memory}M'"));
+        assert_eq!(cost(small_region(build).on(machine), "teams")(|stats| stats.allocations), allocations);
+    }
+}
+
+#[test]
+fn idle_memory_gives_way_when_the_card_is_nearly_full() {
+    let directory = scratch();
+    for build in Build::main() {
+        let device = match build.vendor() {
+            Vendor::Nvidia => "[[nvidia]]".into(),
+            Vendor::Amd => format!("[[amd]]\nisa = '{}'", build.target),
+        };
+        let run = build.program("special/nearly_full.c").run().on(file(
+            &directory,
+            "card.toml",
+            device + "\nmemory = '64M'",
+        ));
+        let outcome = run.env("GOMPX_POOL_LIMIT", "64M").env("GCN_HEAP_SIZE", "256K").args(["61"]).offloads();
+        assert!(outcome.is_quiet().stats.failed_calls > 0, "memory never ran short in {outcome}");
+    }
+}
