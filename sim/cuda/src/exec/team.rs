@@ -101,7 +101,9 @@ impl Team {
             None | Some(0) => self.warps.len() as u32,
             Some(threads) if threads.is_multiple_of(LANES) => threads / LANES,
             Some(threads) => {
-                return Err(Cause::Illegal(format!("a barrier for {threads} threads is not for whole warps")));
+                return Err(Cause::Illegal(format!(
+                    "a barrier for {threads} threads is not for whole warps"
+                )));
             }
         };
         barrier.arrived += 1;
