@@ -7,3 +7,5 @@ mod api;
 mod gpu;
 mod isa;
 mod runtime;
+#[cfg(test)]
+mod testing;

@@ -14,15 +14,21 @@ pub fn apply_scalar<S: Sources, R: Outcome>(
     inst: &Instruction,
     compute: impl Fn(usize, S) -> R,
 ) {
-    let source = |index: usize| match S::TYPES[index] {
-        Type::Flag => wave.scc.into(),
-        of => wave.read(inst.sources[index], of, 0),
-    };
-    let (value, flag) = compute(0, S::from_raw([source(0), source(1), source(2)])).split();
+    let raw = [
+        scalar_source(wave, inst, 0, S::TYPES[0]),
+        scalar_source(wave, inst, 1, S::TYPES[1]),
+        scalar_source(wave, inst, 2, S::TYPES[2]),
+    ];
+    let (value, flag) = compute(0, S::from_raw(raw)).split();
     wave.write(inst.result, R::VALUE, 0, value);
     if R::HAS_FLAG {
         wave.scc = flag;
     }
+}
+
+#[inline(always)]
+fn scalar_source(wave: &Wave, inst: &Instruction, index: usize, of: Type) -> u64 {
+    if of == Type::Flag { wave.scc.into() } else { wave.read(inst.sources[index], of, 0) }
 }
 
 /// Computes each active lane's result from its number and its sources.
@@ -37,9 +43,9 @@ pub fn apply_vector<S: Sources, R: Outcome>(
     if exec <= FEW_LANES && inst.writes_plainly() {
         for lane in lanes_in(exec) {
             let raw = [
-                source(wave, inst, 0, S::TYPES[0], lane),
-                source(wave, inst, 1, S::TYPES[1], lane),
-                source(wave, inst, 2, S::TYPES[2], lane),
+                vector_source(wave, inst, 0, S::TYPES[0], lane),
+                vector_source(wave, inst, 1, S::TYPES[1], lane),
+                vector_source(wave, inst, 2, S::TYPES[2], lane),
             ];
             let (value, flag) = compute(lane, S::from_raw(raw)).split();
             wave.write(inst.result, R::VALUE, lane, value);
@@ -48,11 +54,12 @@ pub fn apply_vector<S: Sources, R: Outcome>(
     } else {
         // Inactive lanes are computed too: nothing here can trap, and the loop vectorises.
         flags = apply_to_rows(wave, inst, &|[a, b, c], results| {
-            (0..LANES).fold(0, |flags, lane| {
+            let mut raised = [0; LANES];
+            for lane in 0..LANES {
                 let (value, flag) = compute(lane, S::from_raw([a[lane], b[lane], c[lane]])).split();
-                results[lane] = value;
-                flags | u64::from(flag) << lane
-            })
+                (results[lane], raised[lane]) = (value, flag.into());
+            }
+            if R::HAS_FLAG { pack_flags(&raised) } else { 0 }
         });
     }
     if R::HAS_FLAG {
@@ -61,8 +68,14 @@ pub fn apply_vector<S: Sources, R: Outcome>(
 }
 
 #[inline(always)]
-fn source(wave: &Wave, inst: &Instruction, index: usize, of: Type, lane: usize) -> u64 {
+fn vector_source(wave: &Wave, inst: &Instruction, index: usize, of: Type, lane: usize) -> u64 {
     inst.modifiers.apply_signs(wave.read(inst.sources[index], of, lane), index, of)
+}
+
+/// Turns bytes of 0 and 1 into a mask. The product gathers eight of them in its top byte.
+fn pack_flags(flags: &[u8; LANES]) -> u64 {
+    let gather = |bytes: [u8; 8]| u64::from_le_bytes(bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rfold(0, |mask, &bytes| mask << 8 | gather(bytes))
 }
 
 /// The general case, shared by all instructions. Returns the active lanes' flags.

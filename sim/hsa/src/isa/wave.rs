@@ -1,6 +1,6 @@
 //! The registers of one wave.
 
-use std::iter;
+use std::{array, iter};
 
 use gompx_sim_core::memory::POISON;
 
@@ -161,7 +161,9 @@ impl Wave {
             Some(row) => iter::zip(values, &self.vectors[row]).for_each(|(value, &low)| *value = low.into()),
             None if of == Type::Flag => {
                 let mask = self.read(operand, Type::U64, 0);
-                values.iter_mut().enumerate().for_each(|(lane, value)| *value = mask >> lane);
+                for (group, byte) in iter::zip(values.as_chunks_mut().0, mask.to_le_bytes()) {
+                    *group = array::from_fn::<_, 8, _>(|lane| u64::from(byte) >> lane);
+                }
             }
             None => values.fill(self.read(operand, of, 0)),
         }
@@ -170,11 +172,10 @@ impl Wave {
     pub(super) fn write_row(&mut self, operand: Operand, of: Type, active: u64, values: &Row) {
         let Some(first) = self.first_row(operand) else { return };
         for (half, row) in self.vectors[first..][..of.registers().into()].iter_mut().enumerate() {
-            if active == u64::MAX {
-                iter::zip(row, values)
-                    .for_each(|(register, value)| *register = (value >> (32 * half)) as u32);
-            } else {
-                lanes_in(active).for_each(|lane| row[lane] = (values[lane] >> (32 * half)) as u32);
+            match (active, half) {
+                (u64::MAX, 0) => *row = array::from_fn(|lane| values[lane] as u32),
+                (u64::MAX, _) => *row = array::from_fn(|lane| (values[lane] >> 32) as u32),
+                _ => lanes_in(active).for_each(|lane| row[lane] = (values[lane] >> (32 * half)) as u32),
             }
         }
     }

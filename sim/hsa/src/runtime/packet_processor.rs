@@ -2,6 +2,7 @@
 //!
 //! Packets start in order, as late as possible, and without a barrier bit overlap at random.
 
+use std::mem::transmute;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -114,13 +115,13 @@ impl PacketProcessor {
         }
         let completion = self.signal(self.queue.completion_signal(self.next))?;
         let work = match words[0] & 0xff {
-            // SAFETY: packets have this size, and consist of integers and raw pointers.
             HSA_PACKET_TYPE_KERNEL_DISPATCH => {
-                self.kernel(unsafe { std::mem::transmute::<[u32; 16], hsa_kernel_dispatch_packet_t>(words) })?
+                // SAFETY: packets have this size, and consist of integers and raw pointers.
+                self.kernel(unsafe { transmute::<[u32; 16], hsa_kernel_dispatch_packet_t>(words) })?
             }
             kind @ (HSA_PACKET_TYPE_BARRIER_AND | HSA_PACKET_TYPE_BARRIER_OR) => {
                 // SAFETY: as above; the two barrier packets have one layout.
-                let packet = unsafe { std::mem::transmute::<[u32; 16], hsa_barrier_and_packet_t>(words) };
+                let packet = unsafe { transmute::<[u32; 16], hsa_barrier_and_packet_t>(words) };
                 let signals =
                     packet.dep_signal.iter().filter_map(|signal| self.signal(signal.handle).transpose());
                 Work::Barrier {

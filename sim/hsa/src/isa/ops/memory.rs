@@ -7,7 +7,7 @@ use super::{Encoding, Handler, Op, Segment, no_effect};
 use crate::isa::cross_lane::swizzle_source;
 use crate::isa::operand::{FLAT_SCRATCH, Operand};
 use crate::isa::spaces::{APERTURE_BYTES, LDS_APERTURE, PRIVATE_APERTURE, Place};
-use crate::isa::value::Type;
+use crate::isa::value::{Type, Value};
 use crate::isa::wave::lanes_in;
 use crate::isa::{Instruction, LANES, Spaces, Stop, Wave};
 
@@ -188,10 +188,53 @@ fn access(
 ) -> Result<(), Stop> {
     let transfer = inst.op.transfer.expect("the table gives these handlers a transfer");
     for lane in lanes_in(lanes) {
-        let place = locate(wave, lane);
-        transfer.perform(wave, spaces, inst, lane, place).map_err(|cause| Stop::fault(lane, cause))?;
+        // Nearly every access is a whole register or pair in global memory, which needs no splitting.
+        let done = match (transfer, locate(wave, lane)) {
+            (Transfer::Load { bytes: 4, .. }, Place::Global(at)) => {
+                load_whole::<u32>(wave, spaces, inst, lane, at)
+            }
+            (Transfer::Load { bytes: 8, .. }, Place::Global(at)) => {
+                load_whole::<u64>(wave, spaces, inst, lane, at)
+            }
+            (Transfer::Store { bytes: 4 }, Place::Global(at)) => {
+                store_whole::<u32>(wave, spaces, inst, lane, at)
+            }
+            (Transfer::Store { bytes: 8 }, Place::Global(at)) => {
+                store_whole::<u64>(wave, spaces, inst, lane, at)
+            }
+            (_, place) => {
+                transfer.perform(wave, spaces, inst, lane, place).map_err(|cause| Stop::fault(lane, cause))
+            }
+        };
+        done?;
     }
     Ok(())
+}
+
+#[inline(always)]
+fn load_whole<T: Value>(
+    wave: &mut Wave,
+    spaces: &mut Spaces,
+    inst: &Instruction,
+    lane: usize,
+    address: u64,
+) -> Result<(), Stop> {
+    let value =
+        spaces.global.load(address, size_of::<T>() as u64).map_err(|bad| Stop::fault(lane, bad.into()))?;
+    wave.write(inst.result, T::TYPE, lane, value);
+    Ok(())
+}
+
+#[inline(always)]
+fn store_whole<T: Value>(
+    wave: &Wave,
+    spaces: &mut Spaces,
+    inst: &Instruction,
+    lane: usize,
+    address: u64,
+) -> Result<(), Stop> {
+    let value = wave.read(inst.sources[1], T::TYPE, lane);
+    spaces.global.store(address, size_of::<T>() as u64, value).map_err(|bad| Stop::fault(lane, bad.into()))
 }
 
 fn access_scalar(wave: &mut Wave, spaces: &mut Spaces, inst: &Instruction) -> Result<(), Stop> {

@@ -52,7 +52,7 @@ impl Transfer {
         }
     }
 
-    #[inline(always)]
+    /// Any transfer, for one lane.
     pub fn perform(
         self,
         wave: &mut Wave,
@@ -64,16 +64,22 @@ impl Transfer {
         let mut lane = Lane { wave, lane };
         let [_, data, more_data] = inst.sources;
         match self {
-            Self::Load { bytes, signed } => for_each_piece(place, bytes, |place, register, size| {
-                let value = spaces.load(place, size.into())?;
-                let value =
-                    if signed { sign_extend(value, 8 * u32::from(size)).cast_unsigned() } else { value };
-                lane.set(inst.result, register, size, value);
-                Ok(())
-            }),
-            Self::Store { bytes } => for_each_piece(place, bytes, |place, register, size| {
-                spaces.store(place, size.into(), lane.get(data, register, size))
-            }),
+            Self::Load { bytes, signed } => {
+                for (offset, size) in pieces(place, bytes) {
+                    let value = spaces.load(place.after(offset.into()), size.into())?;
+                    let extended = sign_extend(value, 8 * u32::from(size)).cast_unsigned();
+                    lane.set(inst.result, offset / 4, size, if signed { extended } else { value });
+                }
+            }
+            Self::Store { bytes } => {
+                for (offset, size) in pieces(place, bytes) {
+                    spaces.store(
+                        place.after(offset.into()),
+                        size.into(),
+                        lane.get(data, offset / 4, size),
+                    )?;
+                }
+            }
             Self::Atomic { bytes, change } => {
                 let first = lane.get(data, 0, bytes);
                 let (data, expected) = match change {
@@ -86,26 +92,17 @@ impl Transfer {
                 if inst.result != Operand::None {
                     lane.set(inst.result, 0, bytes, old);
                 }
-                Ok(())
             }
         }
+        Ok(())
     }
 }
 
-/// Splits an access into pieces of up to 8 bytes, each with its first register and its size.
+/// The offsets and sizes of the pieces, of up to 8 bytes, that an access is made in.
 #[inline(always)]
-fn for_each_piece(
-    place: Place,
-    bytes: u8,
-    mut visit: impl FnMut(Place, u8, u8) -> Result<(), Cause>,
-) -> Result<(), Cause> {
-    let largest = if place.takes_pairs() { 8 } else { 4 };
-    let mut offset = 0;
-    while offset < bytes {
-        visit(place.after(offset.into()), offset / 4, largest.min(bytes - offset))?;
-        offset += largest;
-    }
-    Ok(())
+fn pieces(place: Place, bytes: u8) -> impl Iterator<Item = (u8, u8)> {
+    let size = if place.takes_pairs() { 8 } else { 4 };
+    (0..bytes.div_ceil(size)).map(move |piece| (piece * size, size.min(bytes - piece * size)))
 }
 
 struct Lane<'a> {
