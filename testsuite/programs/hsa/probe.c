@@ -317,6 +317,8 @@ load_zeros (void)
   X (copy_from_read_only_memory, hsa_memory_copy (device_page, read_only_page, PAGE)) \
   X (async_copy_without_a_signal, copy_asynchronously (device_page, 0)) \
   X (async_copy_from_unlocked_memory, copy_asynchronously (host_page, done)) \
+  X (async_copy_with_an_empty_list, \
+     hsa_amd_memory_async_copy (device_page, gpu, device_page, gpu, 8, 0, &done, done)) \
   X (fill_misaligned, hsa_amd_memory_fill ((char *) device_page + 1, 0, 1)) \
   X (fill_unlocked_memory, hsa_amd_memory_fill (host_page, 0, 1)) \
   X (lock_nothing, hsa_amd_memory_lock (host_page, 0, NULL, 0, &unused_pointer)) \
@@ -324,9 +326,11 @@ load_zeros (void)
   X (lock_read_only_memory, hsa_amd_memory_lock (read_only_page, PAGE, NULL, 0, &unused_pointer)) \
   X (unlock_unlocked_memory, hsa_amd_memory_unlock (host_page)) \
   X (allow_access_to_unknown_memory, hsa_amd_agents_allow_access (1, &gpu, NULL, host_page)) \
+  X (allow_access_inside_a_block, hsa_amd_agents_allow_access (1, &gpu, NULL, (char *) device_page + 8)) \
   X (destroy_null_signal, hsa_signal_destroy (0)) \
   X (destroy_signal_twice, TWICE (hsa_signal_destroy (done))) \
   X (queue_size_not_a_power_of_two, create_queue (gpu, 100)) \
+  X (queue_too_small, create_queue (gpu, 1)) \
   X (queue_too_large, create_queue (gpu, 1u << 30)) \
   X (queue_on_the_cpu, create_queue (cpu, 64)) \
   X (destroy_queue_twice, TWICE (hsa_queue_destroy (queue))) \

@@ -99,7 +99,9 @@ exports! {
         executable: hsa_executable_t, callback: SymbolVisitor, data: *mut c_void
     ) {
         let symbols = runtime.symbols_of(executable.handle)?;
-        iterate(symbols, callback, |visit, handle| visit(executable, hsa_executable_symbol_t { handle }, data))
+        iterate(symbols, callback, |visit, handle| {
+            visit(executable, hsa_executable_symbol_t { handle }, data)
+        })
     }
 
     Quick fn hsa_executable_symbol_get_info[runtime](

@@ -17,6 +17,16 @@ unsafe fn pitched(pointer: *const hsa_pitched_ptr_t, offset: *const hsa_dim3_t) 
     Ok(Pitched { base, pitch, slice, offset: [offset.x, offset.y, offset.z] })
 }
 
+/// A list of agents or signals. ROCr wants an empty one to be null.
+///
+/// # Safety
+/// `first` is null or points to `count` handles.
+unsafe fn handles<'a, Handle>(first: *const Handle, count: u32) -> Result<&'a [u64]> {
+    require(first.is_null() == (count == 0), Error::InvalidArgument)?;
+    // SAFETY: the caller's promise; a handle is a structure of one `u64`.
+    unsafe { array(first.cast(), count as usize) }
+}
+
 /// # Safety
 /// As `hsa_amd_memory_lock`.
 unsafe fn lock(
@@ -27,11 +37,10 @@ unsafe fn lock(
     agent_count: c_int,
     device_address: *mut *mut c_void,
 ) -> Result<()> {
-    let agent_count = usize::try_from(agent_count).or(Err(Error::InvalidArgument))?;
-    require(agents.is_null() == (agent_count == 0), Error::InvalidArgument)?;
+    let agent_count = u32::try_from(agent_count).or(Err(Error::InvalidArgument))?;
     // SAFETY: the caller's promise.
     unsafe {
-        let agents = array(agents.cast(), agent_count)?;
+        let agents = handles(agents, agent_count)?;
         put(device_address, || runtime.lock_memory(start as u64, size as u64, agents).map(|()| start))
     }
 }
@@ -44,7 +53,9 @@ exports! {
         iterate(regions, callback, |visit, handle| visit(hsa_region_t { handle }, data))
     }
 
-    Quick fn hsa_region_get_info[runtime](region: hsa_region_t, attribute: hsa_region_info_t, value: *mut c_void) {
+    Quick fn hsa_region_get_info[runtime](
+        region: hsa_region_t, attribute: hsa_region_info_t, value: *mut c_void
+    ) {
         answer(value, runtime.region(region.handle)?.region_info(attribute)?)
     }
 
@@ -95,7 +106,7 @@ exports! {
         agent_count: u32, agents: *const hsa_agent_t, reserved: *const u32, start: *const c_void
     ) {
         require(reserved.is_null(), Error::InvalidArgument)?;
-        runtime.allow_access(array(agents.cast(), agent_count as usize)?, start as u64)
+        runtime.allow_access(handles(agents, agent_count)?, start as u64)
     }
 
     Blocking fn hsa_amd_memory_lock[runtime](
@@ -131,7 +142,7 @@ exports! {
         after_count: u32, after: *const hsa_signal_t, completion: hsa_signal_t
     ) {
         let (to, from) = ((to as u64, receiver.handle), (from as u64, sender.handle));
-        runtime.copy_later(to, from, size as u64, array(after.cast(), after_count as usize)?, completion.handle)
+        runtime.copy_later(to, from, size as u64, handles(after, after_count)?, completion.handle)
     }
 
     Quick fn hsa_amd_memory_async_copy_rect[runtime](
@@ -143,7 +154,7 @@ exports! {
         require((hsaHostToDevice..=hsaDeviceToDevice).contains(&direction), Error::InvalidArgument)?;
         let hsa_dim3_t { x, y, z } = array(extent, 1)?[0];
         let (to, from) = (pitched(to, to_offset)?, pitched(from, from_offset)?);
-        let (rectangle, after) = (Rectangle { to, from, extent: [x, y, z] }, array(after.cast(), after_count as usize)?);
+        let (rectangle, after) = (Rectangle { to, from, extent: [x, y, z] }, handles(after, after_count)?);
         runtime.copy_rectangle_later(rectangle, copier.handle, after, completion.handle)
     }
 
@@ -158,7 +169,9 @@ exports! {
         let (mut found, reaching) = runtime.pointer_info(address as u64);
         found.size = room.min(size_of_val(&found)) as u32;
         info.cast::<u8>().copy_from((&raw const found).cast(), found.size as usize);
-        let Some(allocate) = allocate.filter(|_| !agent_count.is_null() && !agents.is_null()) else { return Ok(()) };
+        let Some(allocate) = allocate.filter(|_| !agent_count.is_null() && !agents.is_null()) else {
+            return Ok(());
+        };
         let list = allocate(size_of_val(&reaching[..])).cast::<u64>();
         require(!list.is_null() || reaching.is_empty(), Error::OutOfResources)?;
         reaching.iter().enumerate().for_each(|(index, &agent)| list.add(index).write(agent));
@@ -183,7 +196,7 @@ exports! {
         start: *mut c_void, size: usize, agent: hsa_agent_t,
         after_count: u32, after: *const hsa_signal_t, completion: hsa_signal_t
     ) {
-        let after = array(after.cast(), after_count as usize)?;
+        let after = handles(after, after_count)?;
         runtime.prefetch(start as u64, size as u64, agent.handle, after, completion.handle)
     }
 }

@@ -15,7 +15,10 @@ use crate::runtime::{Error, Info, Result, give_up, require};
 /// `[runtime]` binds the running runtime. A body gives a `Result`: of `()` for a function that
 /// returns a status, or else of its return type, and then an error ends the process.
 macro_rules! exports {
-    ($($kind:ident fn $($name:ident)|+ $([$runtime:ident])? ($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {
+    ($(
+        $kind:ident fn $($name:ident)|+ $([$runtime:ident])? ($($parameters:tt)*) $(-> $result:ty)?
+        $body:block
+    )*) => {
         $(exports!(@names [$($name)+] $kind [$($runtime)?] ($($parameters)*) [$($result)?] $body);)*
     };
     (@names [$($name:ident)+] $kind:ident $runtime:tt $parameters:tt $result:tt $body:block) => {

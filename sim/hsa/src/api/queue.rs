@@ -48,7 +48,8 @@ exports! {
     }
 
     Blocking fn hsa_signal_wait_relaxed | hsa_signal_wait_acquire | hsa_signal_wait_scacquire[runtime](
-        signal: hsa_signal_t, condition: hsa_signal_condition_t, operand: i64, timeout: u64, _: hsa_wait_state_t
+        signal: hsa_signal_t, condition: hsa_signal_condition_t, operand: i64, timeout: u64,
+        _hint: hsa_wait_state_t
     ) -> i64 {
         runtime.wait_for_signal(signal.handle, condition, operand, timeout)
     }

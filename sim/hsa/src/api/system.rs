@@ -74,12 +74,17 @@ exports! {
         iterate(agents, callback, |visit, handle| visit(hsa_agent_t { handle }, data))
     }
 
-    Quick fn hsa_agent_get_info[runtime](agent: hsa_agent_t, attribute: hsa_agent_info_t, value: *mut c_void) {
+    Quick fn hsa_agent_get_info[runtime](
+        agent: hsa_agent_t, attribute: hsa_agent_info_t, value: *mut c_void
+    ) {
         answer(value, runtime.agent_info(agent.handle, attribute)?)
     }
 
-    Quick fn hsa_agent_iterate_isas[runtime](agent: hsa_agent_t, callback: Visitor<hsa_isa_t>, data: *mut c_void) {
-        iterate(runtime.agent(agent.handle)?.isas(), callback, |visit, handle| visit(hsa_isa_t { handle }, data))
+    Quick fn hsa_agent_iterate_isas[runtime](
+        agent: hsa_agent_t, callback: Visitor<hsa_isa_t>, data: *mut c_void
+    ) {
+        let isas = runtime.agent(agent.handle)?.isas();
+        iterate(isas, callback, |visit, handle| visit(hsa_isa_t { handle }, data))
     }
 
     Quick fn hsa_isa_get_info_alt[runtime](isa: hsa_isa_t, attribute: hsa_isa_info_t, value: *mut c_void) {

@@ -11,6 +11,8 @@ pub const QUEUE_SIZES: std::ops::RangeInclusive<u32> = 64..=128 << 10;
 pub const MAX_QUEUES: u32 = 128;
 /// Timestamps and timeouts are in nanoseconds.
 const TIMESTAMP_HERTZ: u64 = 1_000_000_000;
+/// That of ROCm 6.4.
+const AMD_EXTENSION_VERSION: (u16, u16) = (1, 7);
 const NAME_BYTES: usize = 64;
 const NO_EXTENSIONS: [u8; 128] = [0; 128];
 
@@ -74,8 +76,9 @@ impl Runtime {
 
     pub fn system_info(&self, attribute: hsa_system_info_t) -> Result<Info> {
         Ok(match attribute {
-            HSA_SYSTEM_INFO_VERSION_MAJOR | HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR => 1_u16.into(),
-            HSA_SYSTEM_INFO_VERSION_MINOR => 1_u16.into(),
+            HSA_SYSTEM_INFO_VERSION_MAJOR | HSA_SYSTEM_INFO_VERSION_MINOR => 1_u16.into(),
+            HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR => AMD_EXTENSION_VERSION.0.into(),
+            HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR => AMD_EXTENSION_VERSION.1.into(),
             HSA_SYSTEM_INFO_TIMESTAMP => (self.started.elapsed().as_nanos() as u64).into(),
             HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY => TIMESTAMP_HERTZ.into(),
             HSA_SYSTEM_INFO_SIGNAL_MAX_WAIT => u64::MAX.into(),

@@ -12,7 +12,7 @@ use super::{Error, Pool, Result, Runtime, require};
 
 #[derive(Clone)]
 pub struct Allocation {
-    pub block: Arc<Block>,
+    block: Arc<Block>,
     pool: Pool,
 }
 
@@ -58,17 +58,18 @@ impl Runtime {
         mem::take(&mut *lock(&self.allocations)).into_keys().for_each(|start| _ = self.memory.free(start));
     }
 
-    pub(super) fn allocation_at(&self, address: u64) -> Option<Allocation> {
+    fn allocation_at(&self, address: u64) -> Option<Allocation> {
         let allocations = lock(&self.allocations);
         let (_, allocation) = allocations.range(..=address).next_back()?;
         (address < allocation.block.end()).then(|| allocation.clone())
     }
 
-    /// Leaves `agents` and the owner with access, and nobody else.
+    /// Leaves `agents` and the owner with access to the allocation that starts there, and nobody else.
     pub fn allow_access(&self, agents: &[u64], address: u64) -> Result<()> {
         require(!agents.is_empty() && address != 0, Error::InvalidArgument)?;
         let devices = self.devices(agents)?;
-        let Allocation { block, pool } = self.allocation_at(address).ok_or(Error::Generic)?;
+        let Allocation { block, pool } =
+            lock(&self.allocations).get(&address).cloned().ok_or(Error::InvalidAllocation)?;
         let host_wants_device_memory = pool.device.is_some() && devices.len() < agents.len();
         require(!host_wants_device_memory, Error::OutOfResources)?;
         self.memory.set_access(&block, devices.into_iter().chain(pool.device));

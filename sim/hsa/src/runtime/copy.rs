@@ -50,10 +50,7 @@ impl Runtime {
         }
         let mut view = self.driver_view();
         let pins_source = self.is_on_device(to) && self.memory.find(from).is_none();
-        require(
-            !pins_source || view.load(from, 1).is_err() || self.can_pin(from, size),
-            Error::OutOfResources,
-        )?;
+        require(!pins_source || view.load(from, 1).is_err() || self.can_pin(from, size), Error::Generic)?;
         self.transfer(&mut view, to, from, size).map_err(|bad| {
             process::report(format_args!("hsa_memory_copy of {size} bytes: {bad}"));
             Error::Generic
@@ -62,10 +59,18 @@ impl Runtime {
 
     pub fn fill(&self, start: u64, word: u32, words: u64) -> Result<()> {
         require(start != 0 && start.is_multiple_of(4), Error::InvalidArgument)?;
+        if words == 0 {
+            return Ok(());
+        }
         let size = words.saturating_mul(4);
-        let is_known = self.memory.find(start).is_some_and(|block| block.holds(start, size));
-        require(is_known || size == 0, Error::InvalidAllocation)?;
-        self.driver_view().fill(start, size, &word.to_le_bytes()).or(Err(Error::InvalidAllocation))
+        let block = self
+            .memory
+            .find(start)
+            .filter(|block| block.holds(start, size))
+            .ok_or(Error::InvalidAllocation)?;
+        // Where no GPU can do the work ROCr calls `memset`, which repeats only the low byte.
+        let pattern = if self.gpus().any(|gpu| block.is_reached_by(gpu.device)) { 4 } else { 1 };
+        self.driver_view().fill(start, size, &word.to_le_bytes()[..pattern]).or(Err(Error::InvalidAllocation))
     }
 
     /// Each end is an address and the agent that it belongs to.
@@ -79,6 +84,10 @@ impl Runtime {
     ) -> Result<()> {
         require(to.0 != 0 && from.0 != 0, Error::InvalidArgument)?;
         let (receiver, sender) = (self.agent(to.1)?, self.agent(from.1)?);
+        if size == 0 {
+            // ROCr accepts an empty copy, and never signals its completion.
+            return self.signals.get(completion).map(|signal| signal.abandon());
+        }
         let copier = if sender.gpu.is_some() { sender } else { receiver };
         self.submit_copy(copier, after, completion, move |view| self.transfer(view, to.0, from.0, size))
     }

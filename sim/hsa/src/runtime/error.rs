@@ -48,7 +48,8 @@ errors! {
     IncompatibleArguments = HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
         c"HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS: the arguments do not suit each other";
     InvalidIsa = HSA_STATUS_ERROR_INVALID_ISA, c"HSA_STATUS_ERROR_INVALID_ISA: no such instruction set";
-    InvalidIsaName = HSA_STATUS_ERROR_INVALID_ISA_NAME, c"HSA_STATUS_ERROR_INVALID_ISA_NAME: unknown processor";
+    InvalidIsaName = HSA_STATUS_ERROR_INVALID_ISA_NAME,
+        c"HSA_STATUS_ERROR_INVALID_ISA_NAME: unknown processor";
     InvalidCodeObject = HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
         c"HSA_STATUS_ERROR_INVALID_CODE_OBJECT: not a usable code object";
     InvalidExecutable = HSA_STATUS_ERROR_INVALID_EXECUTABLE,
@@ -68,10 +69,13 @@ errors! {
         c"HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER: no such code object reader";
     // AMD's additions are in a nameless enum of hsa_ext_amd.h.
     InvalidPool = 40, c"HSA_STATUS_ERROR_INVALID_MEMORY_POOL: no such memory pool";
-    ApertureViolation = 41, c"HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION: a kernel left its LDS or private memory";
-    IllegalInstruction = 42, c"HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION: a kernel met an instruction it cannot execute";
+    ApertureViolation = 41,
+        c"HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION: a kernel left its LDS or private memory";
+    IllegalInstruction = 42,
+        c"HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION: a kernel met an instruction it cannot execute";
     MemoryFault = 43, c"HSA_STATUS_ERROR_MEMORY_FAULT: a kernel touched memory that it cannot reach";
-    OutOfRegisters = 45, c"HSA_STATUS_ERROR_OUT_OF_REGISTERS: a work-group needs more registers than there are";
+    OutOfRegisters = 45,
+        c"HSA_STATUS_ERROR_OUT_OF_REGISTERS: a work-group needs more registers than there are";
 }
 
 impl Error {

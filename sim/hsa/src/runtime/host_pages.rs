@@ -74,7 +74,7 @@ impl Runtime {
             [] => self.gpus().map(|gpu| gpu.device).collect(),
             _ => Devices::from_iter(self.devices(agents)?),
         };
-        require(self.is_users(&span) && self.can_pin(start, size), Error::OutOfResources)?;
+        require(self.is_users(&span) && self.can_pin(start, size), Error::Generic)?;
         let mut host = lock(&self.host_pages);
         host.locks.push((start..start + size, devices));
         self.remap(&mut host);

@@ -112,12 +112,11 @@ impl Runtime {
             .as_ref()
             .filter(|_| kind != HSA_QUEUE_TYPE_COOPERATIVE)
             .ok_or(Error::InvalidQueueCreation)?;
-        require(size <= *QUEUE_SIZES.end(), Error::InvalidArgument)?;
+        require(size >= *QUEUE_SIZES.start(), Error::InvalidArgument)?;
         let queues = self.queues.handles().into_iter().filter_map(|queue| self.queues.get(queue).ok());
         let siblings = queues.filter(|queue| queue.agent.handle == agent.handle).count();
-        require(siblings < MAX_QUEUES as usize, Error::OutOfResources)?;
+        require(size <= *QUEUE_SIZES.end() && siblings < MAX_QUEUES as usize, Error::OutOfResources)?;
 
-        let size = size.max(*QUEUE_SIZES.start());
         let block = self
             .memory
             .allocate_pinned(RING_OFFSET + u64::from(size) * PACKET_BYTES)

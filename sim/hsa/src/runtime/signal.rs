@@ -20,7 +20,7 @@ pub struct Signal {
     value: AtomicI64,
     /// Jobs that will change the value, and that nobody has waited for yet.
     producers: Mutex<Vec<Ticket>>,
-    /// When the work that was to change the value failed.
+    /// Since when it is known that the work which was to change the value never will.
     abandoned: Mutex<Option<Instant>>,
     /// The queue that this is the doorbell of.
     pub(super) doorbell_of: Option<u64>,
@@ -101,7 +101,7 @@ impl Runtime {
             if !holds(&value, &operand)
                 && lock(&signal.abandoned).is_some_and(|since| since.elapsed() > GRACE)
             {
-                give_up("the program is still waiting for work that has failed, and would wait for ever");
+                give_up("the program is still waiting for a signal that will never be completed");
             }
             holds(&value, &operand)
         });

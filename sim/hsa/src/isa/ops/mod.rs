@@ -16,12 +16,12 @@ use super::{Instruction, Spaces, Stop, Wave};
 macro_rules! arithmetic {
     ($encoding:ident, $apply:path;
      $($opcode:literal $name:ident($($source:ident: $type:ty),*) -> $result:ty { $body:expr })*) => {
-        vec![$(
-            Op::new::<($($type,)*), $result>(Encoding::$encoding, $opcode, stringify!($name), |wave, _, inst| {
+        handled! { $encoding; $(
+            $opcode $name($($type),*) -> $result = |wave, _, inst| {
                 $apply(wave, inst, |_, ($($source,)*): ($($type,)*)| -> $result { $body });
                 Ok(())
-            })
-        ),*]
+            };
+        )*}
     };
 }
 
@@ -151,7 +151,7 @@ fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
     (sum as u32, sum >> 32 != 0)
 }
 
-fn subtract_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
+fn sub_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
     let difference = i64::from(a) - i64::from(b) - i64::from(borrow);
     (difference as u32, difference < 0)
 }

@@ -1,6 +1,6 @@
 //! Scalar arithmetic.
 
-use super::{Encoding, Op, add_with_carry, position, subtract_with_borrow};
+use super::{Encoding, Op, add_with_carry, position, sub_with_borrow};
 use crate::isa::lanes::apply_scalar;
 
 pub fn ops() -> Vec<Op> {
@@ -41,7 +41,7 @@ fn two_sources() -> Vec<Op> {
         0x02 s_add_i32(a: i32, b: i32) -> (i32, bool) { a.overflowing_add(b) }
         0x03 s_sub_i32(a: i32, b: i32) -> (i32, bool) { a.overflowing_sub(b) }
         0x04 s_addc_u32(a: u32, b: u32, scc: bool) -> (u32, bool) { add_with_carry(a, b, scc) }
-        0x05 s_subb_u32(a: u32, b: u32, scc: bool) -> (u32, bool) { subtract_with_borrow(a, b, scc) }
+        0x05 s_subb_u32(a: u32, b: u32, scc: bool) -> (u32, bool) { sub_with_borrow(a, b, scc) }
         0x06 s_min_i32(a: i32, b: i32) -> (i32, bool) { (a.min(b), a < b) }
         0x07 s_min_u32(a: u32, b: u32) -> (u32, bool) { (a.min(b), a < b) }
         0x08 s_max_i32(a: i32, b: i32) -> (i32, bool) { (a.max(b), a > b) }

@@ -37,7 +37,9 @@ fn half_precision() -> Vec<Op> {
         0x187 v_rndne_f16(a: f16) -> f16 { via_f64(a, f64::round_ties_even) }
         0x189 v_sin_f16(a: f16) -> f16 { via_f64(a, float::sin) }
         0x18a v_cos_f16(a: f16) -> f16 { via_f64(a, float::cos) }
-        0x206 v_fma_f16(a: f16, b: f16, c: f16) -> f16 { f16::round_from(a.to_f64() * b.to_f64() + c.to_f64()) }
+        0x206 v_fma_f16(a: f16, b: f16, c: f16) -> f16 {
+            f16::round_from(a.to_f64() * b.to_f64() + c.to_f64())
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Vector moves and integer arithmetic.
 
-use super::{Encoding, Files, Op, add_with_carry, no_effect, position, subtract_with_borrow};
+use super::{Encoding, Files, Op, add_with_carry, no_effect, position, sub_with_borrow};
 use crate::isa::lanes::apply_vector;
 use crate::isa::value::Type;
 use crate::isa::{Instruction, LANES, Spaces, Stop, Wave};
@@ -13,9 +13,9 @@ fn moves() -> Vec<Op> {
     handled! { Vector;
         0x140 v_nop() -> () = no_effect;
         0x141 v_mov_b32(u32) -> u32 = copy;
-        0x142 v_readfirstlane_b32(u32) -> u32, ToScalar = |wave, _, inst| read_lane(wave.first_lane(), wave, inst);
+        0x142 v_readfirstlane_b32(u32) -> u32, ToScalar = read_first_lane;
         0x192 v_accvgpr_mov_b32(u32) -> u32, BetweenAccumulators = copy;
-        0x289 v_readlane_b32(u32, u32) -> u32, ToScalar = |wave, _, inst| read_lane(named_lane(wave, inst), wave, inst);
+        0x289 v_readlane_b32(u32, u32) -> u32, ToScalar = read_named_lane;
         0x28a v_writelane_b32(u32, u32) -> u32 = write_lane;
         0x3d8 v_accvgpr_read_b32(u32) -> u32, FromAccumulator = copy;
         0x3d9 v_accvgpr_write_b32(u32) -> u32, ToAccumulator = copy;
@@ -42,8 +42,8 @@ fn arithmetic() -> Vec<Op> {
         0x11a v_sub_co_u32(a: u32, b: u32) -> (u32, bool) { a.overflowing_sub(b) }
         0x11b v_subrev_co_u32(a: u32, b: u32) -> (u32, bool) { b.overflowing_sub(a) }
         0x11c v_addc_co_u32(a: u32, b: u32, carry: bool) -> (u32, bool) { add_with_carry(a, b, carry) }
-        0x11d v_subb_co_u32(a: u32, b: u32, borrow: bool) -> (u32, bool) { subtract_with_borrow(a, b, borrow) }
-        0x11e v_subbrev_co_u32(a: u32, b: u32, borrow: bool) -> (u32, bool) { subtract_with_borrow(b, a, borrow) }
+        0x11d v_subb_co_u32(a: u32, b: u32, borrow: bool) -> (u32, bool) { sub_with_borrow(a, b, borrow) }
+        0x11e v_subbrev_co_u32(a: u32, b: u32, borrow: bool) -> (u32, bool) { sub_with_borrow(b, a, borrow) }
         0x126 v_add_u16(a: u16, b: u16) -> u16 { a.wrapping_add(b) }
         0x127 v_sub_u16(a: u16, b: u16) -> u16 { a.wrapping_sub(b) }
         0x128 v_subrev_u16(a: u16, b: u16) -> u16 { b.wrapping_sub(a) }
@@ -83,6 +83,14 @@ fn copy(wave: &mut Wave, _: &mut Spaces, inst: &Instruction) -> Result<(), Stop>
 
 fn named_lane(wave: &Wave, inst: &Instruction) -> usize {
     wave.read(inst.sources[1], Type::B32, 0) as usize % LANES
+}
+
+fn read_first_lane(wave: &mut Wave, _: &mut Spaces, inst: &Instruction) -> Result<(), Stop> {
+    read_lane(wave.first_lane(), wave, inst)
+}
+
+fn read_named_lane(wave: &mut Wave, _: &mut Spaces, inst: &Instruction) -> Result<(), Stop> {
+    read_lane(named_lane(wave, inst), wave, inst)
 }
 
 /// Like [`write_lane`], it ignores EXEC.

@@ -75,7 +75,7 @@ fn bad_synchronous_copies_fail() {
     let device = runtime.device_memory(8);
     assert_eq!(runtime.copy(device, user_pages(), 8), Ok(()));
     assert_eq!(runtime.copy(device, user_pages(), 9), Err(Error::Generic));
-    assert_eq!(runtime.copy(device, READ_ONLY.as_ptr() as u64, 8), Err(Error::OutOfResources));
+    assert_eq!(runtime.copy(device, READ_ONLY.as_ptr() as u64, 8), Err(Error::Generic));
     assert_eq!(runtime.fill(user_pages(), 0, 1), Err(Error::InvalidAllocation));
 }
 
