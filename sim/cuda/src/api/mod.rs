@@ -89,10 +89,15 @@ fn unsupported(what: impl std::fmt::Display) -> CUresult {
     CUDA_ERROR_NOT_SUPPORTED
 }
 
+/// Fails if `context` has faulted. The program may end on that, so its last output is written first.
+fn check(context: &Context) -> Result {
+    context.check().inspect_err(|_| context.flush_output())
+}
+
 /// The current context, unless it has faulted.
 fn context() -> Result<Arc<Context>> {
     let context = driver()?.current_context()?;
-    context.check().map(|()| context)
+    check(&context).map(|()| context)
 }
 
 fn stream(handle: Handle) -> Result<Stream> {
@@ -100,7 +105,7 @@ fn stream(handle: Handle) -> Result<Stream> {
         true => driver()?.current_context()?.default_stream(handle),
         false => driver()?.streams.get(handle)?,
     };
-    stream.context.check().inspect_err(|_| stream.context.flush_output()).map(|()| stream)
+    check(&stream.context).map(|()| stream)
 }
 
 /// A string argument. Only C can make one, and it vouches for it.

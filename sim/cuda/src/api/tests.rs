@@ -288,6 +288,14 @@ fn the_primary_context_ends_with_its_last_user() {
 }
 
 #[test]
+fn a_device_function_is_found_but_cannot_be_launched() {
+    new_context(0);
+    let module = get!(cuModuleLoadData(Text(c".version 7.3 .target sm_52 .visible .func f {}".as_ptr())));
+    let function = get!(cuModuleGetFunction(module, Text(c"f".as_ptr())));
+    assert_eq!(launch(function, DEFAULT, 0, 0), CUDA_ERROR_INVALID_HANDLE);
+}
+
+#[test]
 fn large_shared_memory_is_opt_in() {
     new_context(0);
     let (kernel, value) = (increment(), pinned(0));

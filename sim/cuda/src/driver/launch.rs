@@ -27,14 +27,12 @@ pub struct Geometry {
 }
 
 impl Driver {
-    /// The handle of a kernel, which is the same each time.
+    /// The handle of a function, which is the same each time.
     pub fn function(&self, module: Handle, name: &str) -> Result<Handle> {
         let (context, module) = self.modules.get(module)?;
         let program = module.program();
-        let index = match program.find(name) {
-            Some(Target::Function(index)) if program.function(index).1.is_kernel => index,
-            _ => return Err(CUDA_ERROR_NOT_FOUND),
-        };
+        // Real drivers find a `.func` too, and GCC's plugin asks for those of reverse offload.
+        let Some(Target::Function(index)) = program.find(name) else { return Err(CUDA_ERROR_NOT_FOUND) };
         let known = self.functions.find_map(|handle, function| {
             (function.index == index && Arc::ptr_eq(&function.module, &module)).then_some(handle)
         });
@@ -83,7 +81,7 @@ impl Function {
 
     pub fn launch(&self, stream: &Stream, geometry: Geometry, arguments: Vec<Vec<u8>>) -> Result {
         let (context, Geometry { grid, block, dynamic_shared }) = (&self.context, geometry);
-        if !Arc::ptr_eq(context, &stream.context) {
+        if !Arc::ptr_eq(context, &stream.context) || !self.definition().is_kernel {
             return Err(CUDA_ERROR_INVALID_HANDLE);
         }
         let within =

@@ -4,6 +4,8 @@ use super::registers::{Registers, truth};
 use super::{Mask, lanes_of};
 use crate::isa::{Collective, Exchange, Lanes, Shuffle, Vote, WARP_SIZE};
 
+const LAST_LANE: u64 = WARP_SIZE as u64 - 1;
+
 /// Completes `collective` for `lanes`, given the `values` that the `present` lanes offer.
 pub fn complete(
     collective: &Collective,
@@ -24,6 +26,13 @@ pub fn complete(
             }
         }
         Exchange::Shuffle { mode, lane: operand, bounds, in_range } => {
+            // GCC broadcasts a lane after each atomic operation and each OpenACC branch.
+            if let (Shuffle::Index, Some(source @ ..=LAST_LANE), Some(LAST_LANE)) =
+                (mode, registers.uniform(operand), registers.uniform(bounds))
+            {
+                registers.set(in_range, lanes, 1);
+                return registers.set(collective.to, lanes, (values[source as usize] as u32).into());
+            }
             let mut found = [0; WARP_SIZE];
             for lane in lanes_of(lanes) {
                 let source =

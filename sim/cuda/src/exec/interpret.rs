@@ -142,11 +142,10 @@ impl Interpreter<'_> {
         }
     }
 
+    #[inline(never)]
     fn gather(&mut self, to: Reg, place: &Place, active: Mask) -> Result<(), Fault> {
         let mut values = [0; WARP_SIZE];
-        for lane in lanes_of(active) {
-            values[lane] = self.spaces.load(place, self.registers.get(place.base, lane), lane)?;
-        }
+        self.spaces.load_each(place, &self.registers.get_all(place.base), active, &mut values)?;
         self.registers.set_each(to, active, &values);
         Ok(())
     }
@@ -163,15 +162,14 @@ impl Interpreter<'_> {
         }
     }
 
+    #[inline(never)]
     fn scatter(&mut self, from: Reg, place: &Place, active: Mask) -> Result<(), Fault> {
-        lanes_of(active).try_for_each(|lane| {
-            self.spaces.store(
-                place,
-                self.registers.get(place.base, lane),
-                lane,
-                self.registers.get(from, lane),
-            )
-        })
+        self.spaces.store_each(
+            place,
+            &self.registers.get_all(place.base),
+            active,
+            &self.registers.get_all(from),
+        )
     }
 
     /// Tells whether memory changed.

@@ -123,11 +123,30 @@ impl Spaces<'_> {
     }
 
     #[inline(always)]
+    fn load_global(&mut self, address: u64, size: u64) -> Result<u64, BadAccess> {
+        self.global.load(address, size).or_else(|bad| self.load_last_word(bad, size))
+    }
+
+    /// newlib's string functions read the whole aligned word that holds the NUL, which cannot
+    /// fault on hardware. So a word may be read if it starts in a block; what is beyond is poison.
+    #[cold]
+    fn load_last_word(&mut self, bad: BadAccess, size: u64) -> Result<u64, BadAccess> {
+        match bad.why {
+            Why::PastEnd { start, size: held } if size == 8 && bad.address < start + held => {
+                let mut bytes = [POISON; 8];
+                self.global.read(bad.address, &mut bytes[..(start + held - bad.address) as usize])?;
+                Ok(u64::from_le_bytes(bytes))
+            }
+            _ => Err(bad),
+        }
+    }
+
+    #[inline(always)]
     pub fn load(&mut self, place: &Place, base: u64, lane: usize) -> Result<u64, Fault> {
         let bits = match self.locate(place, base, lane)? {
             (address, Some(word)) => *word >> (address % 8 * 8),
             (address, None) => {
-                self.global.load(address, place.ty.size()).map_err(|bad| Fault::new(lane, bad))?
+                self.load_global(address, place.ty.size()).map_err(|bad| Fault::new(lane, bad))?
             }
         };
         Ok(place.ty.extend(bits))
@@ -143,6 +162,39 @@ impl Spaces<'_> {
             }
         }
         Ok(())
+    }
+
+    pub fn load_each(
+        &mut self,
+        place: &Place,
+        bases: &Lanes,
+        lanes: Mask,
+        values: &mut Lanes,
+    ) -> Result<(), Fault> {
+        let address = |lane: usize| bases[lane].wrapping_add(place.offset);
+        match global_size(place, bases, lanes) {
+            Some(8) => each(lanes, |lane| self.load_global(address(lane), 8).map(|bits| values[lane] = bits)),
+            Some(4) => each(lanes, |lane| {
+                self.global.load(address(lane), 4).map(|bits| values[lane] = place.ty.extend(bits))
+            }),
+            _ => lanes_of(lanes)
+                .try_for_each(|lane| self.load(place, bases[lane], lane).map(|bits| values[lane] = bits)),
+        }
+    }
+
+    pub fn store_each(
+        &mut self,
+        place: &Place,
+        bases: &Lanes,
+        lanes: Mask,
+        values: &Lanes,
+    ) -> Result<(), Fault> {
+        let address = |lane: usize| bases[lane].wrapping_add(place.offset);
+        match global_size(place, bases, lanes) {
+            Some(8) => each(lanes, |lane| self.global.store(address(lane), 8, values[lane])),
+            Some(4) => each(lanes, |lane| self.global.store(address(lane), 4, values[lane])),
+            _ => lanes_of(lanes).try_for_each(|lane| self.store(place, bases[lane], lane, values[lane])),
+        }
     }
 
     /// Atomically replaces a value by `change` of it, and returns the old one.
@@ -169,6 +221,22 @@ impl Spaces<'_> {
         };
         Ok(place.ty.extend(old))
     }
+}
+
+/// The size of the access, if it is aligned and to global memory in all `lanes`.
+/// Array code is like that, and is then spared both tests and a choice of size in each lane.
+fn global_size(place: &Place, bases: &Lanes, lanes: Mask) -> Option<u64> {
+    let bits = lanes_of(lanes).fold(0, |bits, lane| bits | bases[lane].wrapping_add(place.offset));
+    let is_global = !matches!(place.space, Some(Space::Shared | Space::Local)) && bits < SHARED.start;
+    (is_global && bits & (u64::from(place.align) - 1) == 0).then(|| place.ty.size())
+}
+
+#[inline(always)]
+fn each(lanes: Mask, mut access: impl FnMut(usize) -> Result<(), BadAccess>) -> Result<(), Fault> {
+    for lane in lanes_of(lanes) {
+        access(lane).map_err(|bad| Fault::new(lane, bad))?;
+    }
+    Ok(())
 }
 
 #[inline(always)]

@@ -186,6 +186,10 @@ fn vectors_packing_and_narrow_accesses() {
     check("ld.s8 %r, [g];", -128_i32 as u32);
     check("mov.u64 %a0, g; ld.v2.u64 {%a0, %a1}, [%a0]; mov.b64 {_, %r}, %a1;", 4);
     check(".reg .v2 .u32 %v; mov.v2.u32 %v, {1, 2}; mov.v2.u32 %v, {%v.y, %v.x}; mov.u32 %r, %v.y;", 1);
+    check(
+        ".reg .v2 .u32 %v, %w; mov.v2.u32 %v, {1, 2}; mov.b64 %a0, %v; mov.b64 %w, %a0; mov.u32 %r, %w.y;",
+        2,
+    );
     check(".reg .u16 %h; mov.u16 %h, 0xabcd; mov.b32 %r, {%h, 1};", 0x1abcd);
     check(
         ".param .align 4 .b8 p[12]; st.param.u32 [p+4], 5; st.param.u8 [p+5], 1; ld.param.u32 %r, [p+4];",
@@ -193,6 +197,12 @@ fn vectors_packing_and_narrow_accesses() {
     );
     check("add.ftz.f32 %r, 0f00000001, 0f00000001;", 0);
     check("add.sat.f32 %r, 0.75, 0.75;", 1_f32.to_bits());
+}
+
+#[test]
+fn the_last_word_of_a_string_can_be_read_whole() {
+    let body = "ld.u64 %a0, [text+8]; cvt.u32.u64 %r, %a0;";
+    expect(".global .align 8 .u8 text[10] = {1, 1, 1, 1, 1, 1, 1, 1, 7};", body, [1, 1], |_| 0xdbdb_0007);
 }
 
 #[test]

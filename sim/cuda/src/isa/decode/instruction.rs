@@ -101,40 +101,37 @@ impl<'a> Decoder<'a> {
     }
 
     fn moves(&mut self, ty: Type, components: usize, to: &Operand, from: &Operand) -> Decoded<()> {
-        let part_bits = |parts: &[Operand]| match (ty.size(), parts.len() as u64) {
-            (size, count @ (2 | 4)) if size >= count => Ok(8 * size / count),
+        let to = self.vector(to, Self::destination)?;
+        if let (&[to], Some(Binding::Special(special))) = (&to[..], self.binding(from)?) {
+            self.emit(Op::ReadSpecial { to, special });
+            return Ok(());
+        }
+        let from = self.vector(from, |this, item| this.source(item, ty))?;
+        let part_bits = |parts: &[Reg]| match parts.len() as u64 {
+            count @ (2 | 4) if components == 1 && count <= ty.size() => Ok(8 * ty.size() / count),
             _ => Err(WRONG_OPERANDS),
         };
-        match (components, to, from) {
-            (1, Operand::Vector(parts), _) => {
-                let (bits, whole) = (part_bits(parts)?, self.source(from, ty)?);
-                for (index, part) in (0..).zip(parts) {
-                    let (part, shift) = (self.destination(part)?, self.scopes.constant(index * bits));
+        match (&to[..], &from[..]) {
+            _ if to.len() == components && from.len() == components => {
+                let from = Vec::from_iter(from.iter().map(|&from| self.preserved(from, &to)));
+                to.iter().zip(from).for_each(|(&to, from)| self.emit(Op::Move { to, from }));
+            }
+            (parts, &[whole]) => {
+                let bits = part_bits(parts)?;
+                for (index, &part) in (0..).zip(parts) {
+                    let shift = self.scopes.constant(index * bits);
                     self.emit_row(&format!("#extract.u{bits}"), part, &[whole, shift]);
                 }
             }
-            (1, _, Operand::Vector(parts)) => {
-                let (bits, to) = (part_bits(parts)?, self.destination(to)?);
-                let mut whole = self.source(&parts[0], U64)?;
-                for (index, part) in (0..).zip(parts).skip(1) {
-                    let (part, shift) = (self.source(part, U64)?, self.scopes.constant(index * bits));
-                    whole = self.emit_row(&format!("#insert.u{bits}"), to, &[whole, part, shift]);
+            (&[whole], parts) => {
+                let bits = part_bits(parts)?;
+                let mut so_far = parts[0];
+                for (index, &part) in (0..).zip(parts).skip(1) {
+                    let shift = self.scopes.constant(index * bits);
+                    so_far = self.emit_row(&format!("#insert.u{bits}"), whole, &[so_far, part, shift]);
                 }
             }
-            (1, ..) => {
-                let to = self.destination(to)?;
-                let op = match self.binding(from)? {
-                    Some(Binding::Special(special)) => Op::ReadSpecial { to, special },
-                    _ => Op::Move { to, from: self.source(from, ty)? },
-                };
-                self.emit(op);
-            }
-            _ => {
-                let to = self.components(to, components, Self::destination)?;
-                let from = self.components(from, components, |this, item| this.source(item, ty))?;
-                let from = Vec::from_iter(from.into_iter().map(|from| self.preserved(from, &to)));
-                to.into_iter().zip(from).for_each(|(to, from)| self.emit(Op::Move { to, from }));
-            }
+            _ => return Err(WRONG_OPERANDS.into()),
         }
         Ok(())
     }

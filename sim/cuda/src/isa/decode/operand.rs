@@ -55,20 +55,27 @@ impl Decoder<'_> {
         operands.iter().zip(types).map(|(operand, &ty)| self.source(operand, ty)).collect()
     }
 
-    /// The `count` registers of a scalar, a vector register or `{a, b}`.
+    /// The registers of a scalar, a vector register or `{a, b}`.
+    pub(super) fn vector(
+        &mut self,
+        operand: &Operand,
+        scalar: impl Fn(&mut Self, &Operand) -> Decoded<Reg>,
+    ) -> Decoded<Vec<Reg>> {
+        match (operand, self.binding(operand)?) {
+            (Operand::Vector(items), _) => items.iter().map(|item| scalar(self, item)).collect(),
+            (_, Some(Binding::Registers(run))) => Ok(run.iter().collect()),
+            _ => Ok(vec![scalar(self, operand)?]),
+        }
+    }
+
+    /// As [`Self::vector`], where the opcode has said how many there are.
     pub(super) fn components(
         &mut self,
         operand: &Operand,
         count: usize,
         scalar: impl Fn(&mut Self, &Operand) -> Decoded<Reg>,
     ) -> Decoded<Vec<Reg>> {
-        let registers = match (operand, self.binding(operand)?) {
-            (Operand::Vector(items), _) => {
-                items.iter().map(|item| scalar(self, item)).collect::<Decoded<_>>()?
-            }
-            (_, Some(Binding::Registers(run))) => run.iter().collect(),
-            _ => vec![scalar(self, operand)?],
-        };
+        let registers = self.vector(operand, scalar)?;
         if registers.len() == count { Ok(registers) } else { Err(format!("expected {count} components")) }
     }
 
