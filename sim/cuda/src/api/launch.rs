@@ -8,7 +8,7 @@ use cudarc::driver::sys::CUfunction_attribute::*;
 use cudarc::driver::sys::CUresult::*;
 use cudarc::driver::sys::{CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT};
 
-use super::{Out, answer, context, entry_points, one_of, require, stream, unsupported};
+use super::{Out, answer, context, entry_points, require, stream, unsupported};
 use crate::driver::{Function, Geometry, Handle, Result, driver, limits};
 use crate::isa::WARP_SIZE;
 
@@ -84,9 +84,10 @@ entry_points! {
             return Err(CUDA_ERROR_INVALID_HANDLE);
         }
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        let geometry = Geometry { grid, block, dynamic_shared: dynamic_shared.into() };
         // SAFETY: this is the contract of `cuLaunchKernel`.
         let arguments = unsafe { arguments(&function.definition().params, each, extra) }?;
-        function.launch(&stream(handle)?, Geometry { grid, block, dynamic_shared: dynamic_shared.into() }, arguments)
+        function.launch(&stream(handle)?, geometry, arguments)
     }
 
     #[kind = Quick]
@@ -103,22 +104,30 @@ entry_points! {
             (CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function.local_bytes() as u32),
         ];
         let found = attributes.into_iter().find(|&(known, _)| known as u32 == attribute);
-        answer(value, || Ok(found.ok_or_else(|| unsupported(format_args!("function attribute {attribute}")))?.1))
+        let missing = || unsupported(format_args!("function attribute {attribute}"));
+        answer(value, || Ok(found.ok_or_else(missing)?.1))
     }
 
     #[kind = Quick]
     fn cuFuncSetAttribute(kernel: Handle, attribute: u32, value: i32) {
         let function = function(kernel)?;
-        match one_of!(attribute, [CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT]) {
-            Some(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) => function.set_max_dynamic_shared(value as u64),
+        const DYNAMIC_SHARED: u32 = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as u32;
+        const CARVEOUT: u32 = CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT as u32;
+        match attribute {
+            DYNAMIC_SHARED => function.set_max_dynamic_shared(value as u64),
             // A hint: a percentage, or -1 for no preference.
-            Some(_) => require((-1..=100).contains(&value)),
-            None => Err(CUDA_ERROR_INVALID_VALUE),
+            CARVEOUT => require((-1..=100).contains(&value)),
+            _ => Err(CUDA_ERROR_INVALID_VALUE),
         }
     }
 
     #[kind = Quick]
-    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Out<u32>, kernel: Handle, threads: i32, dynamic_shared: u64) {
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: Out<u32>,
+        kernel: Handle,
+        threads: i32,
+        dynamic_shared: u64,
+    ) {
         let function = function(kernel)?;
         require(threads > 0)?;
         answer(blocks, || Ok(function.occupancy(threads as u32, dynamic_shared)))
@@ -142,7 +151,8 @@ entry_points! {
             let shared = shared_for_block.map_or(dynamic_shared, |shared| unsafe { shared(threads) });
             (threads, function.occupancy(threads, shared))
         });
-        let (threads, blocks) = candidates.max_by_key(|(threads, blocks)| threads * blocks).unwrap_or_default();
+        let best = candidates.max_by_key(|(threads, blocks)| threads * blocks);
+        let (threads, blocks) = best.unwrap_or_default();
         answer(grid, || Ok(blocks * function.context.device.gpu.multiprocessors))?;
         answer(block, || Ok(if blocks == 0 { 0 } else { threads }))
     }

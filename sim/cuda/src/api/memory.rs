@@ -83,10 +83,10 @@ fn is_on_device(kind: Kind) -> bool {
     matches!(kind, Kind::Device(_))
 }
 
-fn allocate_pinned(pointer: Out<u64>, size: u64) -> Result {
+fn allocate_pinned(pointer: Out<u64>, size: u64, zeroed: bool) -> Result {
     let context = context()?;
     // Unlike the other allocators, this one accepts a size of zero.
-    answer(pointer, || if size == 0 { Ok(0) } else { context.allocate_pinned(size) })
+    answer(pointer, || if size == 0 { Ok(0) } else { context.allocate_pinned(size, zeroed) })
 }
 
 /// Freeing a null pointer does nothing.
@@ -124,13 +124,16 @@ entry_points! {
 
     #[kind = Allocating]
     fn cuMemAllocHost_v2(pointer: Out<u64>, size: u64) {
-        allocate_pinned(pointer, size)
+        allocate_pinned(pointer, size, false)
     }
 
     #[kind = Allocating]
     fn cuMemHostAlloc(pointer: Out<u64>, size: u64, flags: u32) {
-        require(flags & !(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED) == 0)?;
-        allocate_pinned(pointer, size)
+        let known = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+        require(flags & !known == 0)?;
+        // GCC's plugin never clears its reverse-offload mailbox, which it allocates with this flag.
+        // On hardware it gets fresh pages, and so zeros.
+        allocate_pinned(pointer, size, flags == CU_MEMHOSTALLOC_DEVICEMAP)
     }
 
     #[kind = Blocking]
@@ -173,7 +176,8 @@ entry_points! {
     #[kind = Quick]
     fn cuPointerGetAttribute(out: *mut c_void, attribute: u32, pointer: u64) {
         let allocation = driver()?.allocation(pointer).ok_or(CUDA_ERROR_INVALID_VALUE)?;
-        require(attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER as u32 || !is_on_device(allocation.block.kind()))?;
+        let has_host_pointer = !is_on_device(allocation.block.kind());
+        require(has_host_pointer || attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER as u32)?;
         let answer = Answer::about(pointer, Some(&allocation), attribute)?;
         // SAFETY: the caller passes the attribute's type.
         unsafe { answer.store(out) }

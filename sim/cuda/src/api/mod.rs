@@ -29,7 +29,11 @@ use crate::driver::{Context, Handle, Result, Stream, driver, is_in_callback};
 
 /// Defines entry points. The attribute is a [`CallKind`]; names after `|` are further symbols.
 macro_rules! entry_points {
-    ($($(#[doc = $doc:literal])* #[kind = $kind:ident] fn $($name:ident)|+ ($($params:tt)*) $body:block)*) => {
+    ($(
+        $(#[doc = $doc:literal])*
+        #[kind = $kind:ident]
+        fn $($name:ident)|+ ($($params:tt)*) $body:block
+    )*) => {
         $(entry_points!(@each [$($name)+] [$($doc)*] $kind ($($params)*) $body);)*
     };
     (@each [$($name:ident)+] $docs:tt $kind:ident $params:tt $body:block) => {

@@ -41,7 +41,12 @@ fn load(module: Out<Handle>, image: Result<&[u8]>, options: Option<JitOptions>) 
 
 entry_points! {
     #[kind = Quick]
-    fn cuLinkCreate_v2 | cuLinkCreate(count: u32, options: *const u32, values: *mut usize, state: Out<Handle>) {
+    fn cuLinkCreate_v2 | cuLinkCreate(
+        count: u32,
+        options: *const u32,
+        values: *mut usize,
+        state: Out<Handle>,
+    ) {
         context()?;
         // SAFETY: CUDA requires output options to last as long as the link.
         let options = unsafe { JitOptions::new(count, options, values) }?;
@@ -64,8 +69,10 @@ entry_points! {
         if input_type != CU_JIT_INPUT_PTX as u32 {
             return Err(unsupported("linking anything but PTX"));
         }
-        // SAFETY: the caller gives the lengths of the data and of the options, which are only checked.
-        let text = unsafe { JitOptions::new(count, options, values).map(|_| std::slice::from_raw_parts(data, size)) }?;
+        // SAFETY: the options are only checked, during this call.
+        unsafe { JitOptions::new(count, options, values) }?;
+        // SAFETY: the caller gives the length of the data.
+        let text = unsafe { std::slice::from_raw_parts(data, size) };
         let (linker, options) = &mut *lock(&link);
         options.run(|| linker.add(name.get().ok().as_deref(), text))
     }
@@ -100,7 +107,13 @@ entry_points! {
     }
 
     #[kind = Quick]
-    fn cuModuleLoadDataEx(module: Out<Handle>, image: Text, count: u32, options: *const u32, values: *mut usize) {
+    fn cuModuleLoadDataEx(
+        module: Out<Handle>,
+        image: Text,
+        count: u32,
+        options: *const u32,
+        values: *mut usize,
+    ) {
         // SAFETY: the options are used only during this call.
         let options = unsafe { JitOptions::new(count, options, values) }?;
         load(module, image.bytes(), Some(options))

@@ -6,7 +6,7 @@ use cudarc::driver::sys::CUevent_flags::*;
 use cudarc::driver::sys::CUresult::{self, *};
 use cudarc::driver::sys::CUstream_flags::*;
 
-use super::{Out, answer, context, entry_points, one_of, require, stream, unsupported};
+use super::{Out, answer, context, entry_points, require, stream, unsupported};
 use crate::driver::{Event, Handle, Result, driver};
 
 /// The last parameter is the user's pointer, which is only handed back.
@@ -21,8 +21,8 @@ entry_points! {
     #[kind = Quick]
     fn cuStreamCreate(stream: Out<Handle>, flags: u32) {
         let context = context()?;
-        let flags = one_of!(flags, [CU_STREAM_DEFAULT, CU_STREAM_NON_BLOCKING]).ok_or(CUDA_ERROR_INVALID_VALUE)?;
-        answer(stream, || Ok(context.create_stream(flags == CU_STREAM_NON_BLOCKING)))
+        require(flags & !(CU_STREAM_NON_BLOCKING as u32) == 0)?;
+        answer(stream, || Ok(context.create_stream(flags != CU_STREAM_DEFAULT as u32)))
     }
 
     /// Its work goes on.
@@ -51,8 +51,10 @@ entry_points! {
     fn cuStreamAddCallback(handle: Handle, callback: Option<StreamCallback>, data: usize, flags: u32) {
         let stream = stream(handle)?;
         let callback = callback.filter(|_| flags == 0).ok_or(CUDA_ERROR_INVALID_VALUE)?;
-        // SAFETY: the caller asks for this call, on a thread of the driver's.
-        stream.add_callback(move |status| unsafe { callback(handle, status.err().unwrap_or(CUDA_SUCCESS), data) });
+        stream.add_callback(move |status| {
+            // SAFETY: the caller asks for this call, on a thread of the driver's.
+            unsafe { callback(handle, status.err().unwrap_or(CUDA_SUCCESS), data) }
+        });
         Ok(())
     }
 

@@ -296,6 +296,12 @@ fn a_device_function_is_found_but_cannot_be_launched() {
 }
 
 #[test]
+fn pinned_memory_is_poisoned_unless_allocated_as_gcc_allocates_its_mailbox() {
+    new_context(0);
+    assert_eq!([0, 2, 3].map(|flags| peek(get!(cuMemHostAlloc(4, flags)))), [0xdbdb_dbdb, 0, 0xdbdb_dbdb]);
+}
+
+#[test]
 fn large_shared_memory_is_opt_in() {
     new_context(0);
     let (kernel, value) = (increment(), pinned(0));

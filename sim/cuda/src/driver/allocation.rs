@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUresult::{self, *};
-use gompx_sim_core::memory::{Block, Kind, MemoryError};
+use gompx_sim_core::memory::{Block, Kind, MemoryError, Reach, View};
 use gompx_sim_core::process::lock;
 use gompx_sim_core::stats;
 
@@ -46,8 +46,12 @@ impl Context {
         self.adopt(size, || self.driver.memory.allocate_device(self.device.ordinal, size, DEVICE_ALIGN))
     }
 
-    pub fn allocate_pinned(&self, size: u64) -> Result<u64> {
-        self.adopt(size, || self.driver.memory.allocate_pinned(size))
+    pub fn allocate_pinned(&self, size: u64, zeroed: bool) -> Result<u64> {
+        let start = self.adopt(size, || self.driver.memory.allocate_pinned(size))?;
+        if zeroed {
+            View::new(&self.driver.memory, Reach::Driver).fill(start, size, &[0]).expect("the block is new");
+        }
+        Ok(start)
     }
 
     pub fn allocate_managed(&self, size: u64) -> Result<u64> {

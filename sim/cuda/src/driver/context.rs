@@ -34,7 +34,8 @@ pub mod current {
 
     thread_local! {
         // Never dropped: libgomp's exit handler calls the driver after thread-local destructors ran.
-        static STACK: ManuallyDrop<RefCell<Vec<Handle>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+        static STACK: ManuallyDrop<RefCell<Vec<Handle>>> =
+            const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     }
 
     pub fn get() -> Option<Handle> {

@@ -144,7 +144,8 @@ fn shuffles_and_votes() {
     );
     check("@%p0 exit; shfl.sync.idx.b32 %r, %lane, 0, 31, -1;", |_| POISON);
     check(
-        "@%p0 bra other; shfl.sync.idx.b32 %r, 5, 0, 31, -1; bra end; other: shfl.sync.idx.b32 %r, 6, 9, 31, -1; end:",
+        "@%p0 bra other; shfl.sync.idx.b32 %r, 5, 0, 31, -1; bra end;
+         other: shfl.sync.idx.b32 %r, 6, 9, 31, -1; end:",
         |id| if id < 3 { 5 } else { 6 },
     );
 }
@@ -207,8 +208,10 @@ fn the_last_word_of_a_string_can_be_read_whole() {
 
 #[test]
 fn alloca_is_private_and_can_be_undone() {
-    let body = "mov.u32 %x0, 0; again: stacksave.u64 %a0; alloca.u64 %a1, 100000; st.local.u32 [%a1+8], %lane;
-        ld.local.u32 %r, [%a1+8]; stackrestore.u64 %a0; add.u32 %x0, %x0, 1; setp.lt.u32 %p0, %x0, 8; @%p0 bra again;";
+    let body =
+        "mov.u32 %x0, 0; again: stacksave.u64 %a0; alloca.u64 %a1, 100000; st.local.u32 [%a1+8], %lane;
+        ld.local.u32 %r, [%a1+8]; stackrestore.u64 %a0;
+        add.u32 %x0, %x0, 1; setp.lt.u32 %p0, %x0, 8; @%p0 bra again;";
     expect("", body, [1, 3], |id| id);
 }
 

@@ -26,10 +26,12 @@ fn initial<'a>(program: &'a Program, unit: usize, name: &str) -> &'a [u8] {
 #[test]
 fn reads_what_gcc_writes() {
     for text in [
-        r#".version 7.3.target sm_52.file 1 "<dummy>".func f; .visible .global .align 8 .u64 t[] = {f};.func f{}"#,
+        r#".version 7.3.target sm_52.file 1 "<dummy>".func f;
+           .visible .global .align 8 .u64 t[] = {f};.func f{}"#,
         ".version 3.1 .target sm_30 /* a * b\n **/ // c\n.weak .func (.param.u32 %r) a$b.noreturn;",
         ".version 6.0 .target sm_30 .func f { .local.align 8 .b8 %s[8]; .param .u64 %P<2>; .loc 1 2 3
-         $LCT0: .callprototype (.param .u32 %v) _ (.param .u64 %a); @ !%p st.u64 [%r + -8], 0d3ff0000000000000;
+         $LCT0: .callprototype (.param .u32 %v) _ (.param .u64 %a);
+         @ !%p st.u64 [%r + -8], 0d3ff0000000000000;
          .pragma \"nounroll\"; mov.v2.u32 %v, { 0,0 }; set.u32.eq.u64 %a, %b.x, -1; ret.uni; }
          .section .debug_info { .b32 1 $L: .b8 2 }",
     ] {
@@ -89,8 +91,10 @@ fn no_prefix_of_a_module_upsets_the_scanner() {
 #[test]
 fn the_strongest_definition_wins_everywhere() {
     let program = link(&[
-        ".weak .global .u8 a = 1; .weak .global .u8 b = 1; .global .u8 c = 1; .common .global .u8 d[1] = {1};",
-        ".visible .global .u8 a = 2; .weak .global .u8 b = 2; .visible .global .u8 c = 2; .common .global .u8 d[2] = {2};",
+        ".weak .global .u8 a = 1; .weak .global .u8 b = 1;
+         .global .u8 c = 1; .common .global .u8 d[1] = {1};",
+        ".visible .global .u8 a = 2; .weak .global .u8 b = 2;
+         .visible .global .u8 c = 2; .common .global .u8 d[2] = {2};",
     ])
     .unwrap();
     let values = |unit| ["a", "b", "c", "d"].map(|name| initial(&program, unit, name)[0]);
@@ -118,7 +122,8 @@ fn every_link_error_is_listed() {
     ]);
     assert_eq!(
         error.err().unwrap(),
-        "Multiple definition of 'f' in '1.ptx', first defined in '0.ptx'\nUndefined reference to 'g' in '1.ptx'"
+        "Multiple definition of 'f' in '1.ptx', first defined in '0.ptx'\n\
+         Undefined reference to 'g' in '1.ptx'"
     );
 }
 

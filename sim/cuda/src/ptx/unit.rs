@@ -16,7 +16,10 @@ const MAX_PARAM_BYTES: u64 = 32764;
 pub enum SourceError {
     #[error("{unit}, line {line}: {message}")]
     Invalid { unit: String, line: usize, message: String },
-    #[error("{unit}: unsupported .version {}.{}; the newest is {}.{}", .version.0, .version.1, NEWEST_VERSION.0, NEWEST_VERSION.1)]
+    #[error(
+        "{unit}: unsupported .version {}.{}; the newest is {}.{}",
+        .version.0, .version.1, NEWEST_VERSION.0, NEWEST_VERSION.1
+    )]
     TooNew { unit: String, version: (u32, u32) },
 }
 
