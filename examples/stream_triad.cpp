@@ -12,22 +12,23 @@
 // Keeps a copy of a vector on the device, and brings it back at the end of the scope.
 template <typename T> class Resident {
   public:
-    explicit Resident(std::vector<T> &values) : start(values.data()), count(values.size())
+    explicit Resident(std::vector<T> &values) : values(values)
     {
-#pragma omp target enter data map(to: start[0:count])
+        [[maybe_unused]] T *start = values.data();
+#pragma omp target enter data map(to: start[0:values.size()])
     }
 
     ~Resident()
     {
-#pragma omp target exit data map(from: start[0:count])
+        [[maybe_unused]] T *start = values.data();
+#pragma omp target exit data map(from: start[0:values.size()])
     }
 
     Resident(const Resident &) = delete;
     Resident &operator=(const Resident &) = delete;
 
   private:
-    T *start;
-    std::size_t count;
+    std::vector<T> &values;
 };
 
 template <typename T> struct Stream {

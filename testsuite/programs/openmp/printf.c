@@ -13,9 +13,11 @@ int main(void)
     CHECK(capture && dup2(fileno(capture), STDOUT_FILENO) >= 0);
 
     printf("before\n");
-#pragma omp target
+    /* Without a map, GCC's nvptx plugin launches in the context of whichever device it used last.  */
+    int number = -7;
+#pragma omp target map(to: number)
     {
-        printf("%d %s %.2f %lld\n", -7, "text", 2.5, 1LL << 40);
+        printf("%d %s %.2f %lld\n", number, "text", 2.5, 1LL << 40);
         for (int i = 0; i < LINES; i++)
             printf("%c\n", 'a' + i % 26);
     }

@@ -40,7 +40,8 @@ int main(int argc, char **argv)
         omp_target_free(block, 0);
         omp_target_free(block, 0);
     } else if (!strcmp(argv[1], "device-exit")) {
-#pragma omp target
+        /* GCC's other threads would find the team's master gone, and abort.  */
+#pragma omp target thread_limit(1)
         exit(42);
     } else if (!strcmp(argv[1], "exit-in-handler")) {
         signal(SIGALRM, leave);

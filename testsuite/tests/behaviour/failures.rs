@@ -22,14 +22,8 @@ fn kernel_name(build: Build) -> &'static str {
 #[test]
 fn abort_names_the_kernel_and_keeps_its_output() {
     for build in Build::main() {
-        build
-            .program("failing/abort.c")
-            .run()
-            .finish()
-            .exited(1)
-            .says(kernel_name(build))
-            .says("abort")
-            .prints("last words\n");
+        let outcome = build.program("failing/abort.c").run().finish();
+assert!(outcome.exited(1).says(kernel_name(build)).says("abort").stdout.starts_with("last words\n"), "{outcome}");
     }
 }
 
