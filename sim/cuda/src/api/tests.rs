@@ -165,6 +165,9 @@ fn a_pinned_upload_reads_its_source_late_and_a_pageable_one_at_once() {
     ok!(cuMemcpyHtoD_v2(device, &raw const source as u64, 4));
     poke(&raw mut source as u64, 4);
     assert_eq!(download(device), 3);
+    ok!(cuMemcpyHtoDAsync_v2(device, &raw const source as u64, 4, DEFAULT));
+    poke(&raw mut source as u64, 5);
+    assert_eq!(download(device), 4);
 }
 
 #[test]

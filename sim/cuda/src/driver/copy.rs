@@ -92,18 +92,21 @@ impl Stream {
             _ => {}
         });
 
-        // An asynchronous copy of pageable memory may or may not be deferred. Hardware stages it
-        // during the call, but a correct program allows for both, so the seed picks one.
-        let stages = timing == Timing::Sync || driver.seed % 2 == 1;
+        // An asynchronous copy of pageable memory may wait for the stream, and a correct program allows
+        // for that either way: even seeds make uploads wait, and odd ones downloads. An upload always
+        // reads its source during the call, as on hardware. libgomp relies on that for the
+        // `firstprivate` variables of an asynchronous OpenACC region.
+        let is_even = driver.seed.is_multiple_of(2);
         match (to, from) {
             (Device, Device) => _ = self.submit_copy(copy),
-            (Pinned | Pageable, Pinned | Pageable) => self.copy_now(copy)?,
-            (Device, Pageable) if timing == Timing::Sync => {
-                self.synchronize()?;
+            (Pinned | Pageable, Pinned | Pageable) | (Managed, Pageable) => self.copy_now(copy)?,
+            (Device, Pageable) => {
+                if timing == Timing::Sync || is_even {
+                    self.synchronize()?;
+                }
                 self.stage(copy)?;
             }
-            (Device, Pageable) if stages => self.stage(copy)?,
-            (Pageable, _) | (_, Pageable) if stages => self.copy_now(copy)?,
+            (Pageable, _) if timing == Timing::Sync || !is_even => self.copy_now(copy)?,
             _ if timing == Timing::Sync => self.finish(self.submit_copy(copy))?,
             _ => _ = self.submit_copy(copy),
         }
