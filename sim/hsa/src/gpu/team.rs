@@ -17,12 +17,19 @@ const SLICE: u32 = 20_000;
 const LONGEST_TURN_LOG2: u32 = 12;
 /// What `s_sleep` costs of a slice, so that a team which only waits soon makes way.
 const SLEEP_COST: u32 = 500;
+/// On hardware, waves leave a barrier in step. GCC's OpenACC code relies on that: in a loop, worker 0
+/// overwrites a broadcast value with no barrier after the other workers' reads of it. So after a
+/// barrier the waves take this many short turns in rotation, before the seed takes over again.
+const ROUNDS_IN_STEP: usize = 8;
+const TURN_IN_STEP: u32 = 4;
 
 pub struct Team {
     index: u64,
     /// With their numbers. A wave that has ended is in neither list, so barriers do not wait for it.
     runnable: Vec<(u32, Box<Wave>)>,
     at_barrier: Vec<(u32, Box<Wave>)>,
+    /// How many turns are still to be taken in rotation.
+    turns_in_step: usize,
     lds: Box<[u8]>,
     _scratch: Option<Scratch>,
 }
@@ -63,6 +70,7 @@ impl Team {
             index,
             runnable: (0..waves).map(|number| (number, Box::new(start.wave(number)))).collect(),
             at_barrier: Vec::new(),
+            turns_in_step: 0,
             lds: vec![POISON; dispatch.group_bytes as usize].into(),
             _scratch: scratch,
         })
@@ -79,8 +87,12 @@ impl Team {
         let (mut executed, mut slept) = (0, 0);
         let mut outcome = Ok(Step::Running);
         while executed + slept < SLICE && matches!(outcome, Ok(Step::Running)) {
-            let chosen = rng.usize(..self.runnable.len());
-            let turn = if self.runnable.len() == 1 { SLICE } else { 1 << rng.u32(..=LONGEST_TURN_LOG2) };
+            let (chosen, turn) = match (self.runnable.len(), self.turns_in_step) {
+                (1, _) => (0, SLICE),
+                (waves, 0) => (rng.usize(..waves), 1 << rng.u32(..=LONGEST_TURN_LOG2)),
+                (waves, turns) => (turns % waves, TURN_IN_STEP),
+            };
+            self.turns_in_step = self.turns_in_step.saturating_sub(1);
             let (number, wave) = &mut self.runnable[chosen];
             let mut run = Run { pc: wave.pc, executed: 0 };
             match run.go(wave, &mut spaces, dispatch, turn) {
@@ -95,6 +107,7 @@ impl Team {
             executed += run.executed;
             if self.runnable.is_empty() {
                 std::mem::swap(&mut self.runnable, &mut self.at_barrier);
+                self.turns_in_step = ROUNDS_IN_STEP * self.runnable.len();
             }
             if self.runnable.is_empty() {
                 outcome = Ok(Step::Done);

@@ -97,6 +97,25 @@ fn a_barrier_does_not_wait_for_waves_that_have_ended() {
     (0..10).for_each(|seed| _ = run(dispatch(AmdIsa::Gfx906, 3, listing), seed).unwrap());
 }
 
+/// A broadcast value is overwritten soon after the barrier, as in GCC's OpenACC loops.
+#[test]
+fn waves_leave_a_barrier_in_step() {
+    let delay = "bf800000 s_nop 0";
+    let listing = [
+        "7e060280          v_mov_b32_e32 v3, 0
+         d81a0000 00000303 ds_write_b32 v3, v3
+         bf8a0000          s_barrier
+         d86c0000 04000003 ds_read_b32 v4, v3",
+        &[delay; 12].join("\n"),
+        "d81a0000 00000103 ds_write_b32 v3, v1
+         dd1c8000 00000403 global_atomic_umax v3, v4, s[0:1]
+         bf810000          s_endpgm",
+    ];
+    for seed in 0..20 {
+        assert_eq!(run(dispatch(AmdIsa::Gfx906, 16, &listing.join("\n")), seed).unwrap()[0], 0);
+    }
+}
+
 #[test]
 fn flat_addresses_reach_lds_and_private_memory() {
     let listing = "80660502          s_add_u32 flat_scratch_lo, s2, s5
