@@ -1,8 +1,10 @@
 //! The counters behind `--sim-stats`.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
@@ -22,6 +24,7 @@ pub struct Stats {
     pub bytes_from_device: u64,
     pub ptx_bytes: u64,
     pub page_faults: u64,
+    pub page_migrations: u64,
     /// Allocated through the driver's API and not given back. It is kept current, and read at exit.
     pub leaked_bytes: u64,
     /// Executed by a warp or a wave.
@@ -59,12 +62,27 @@ pub fn count_call(name: &str, kind: CallKind, failed: bool) {
 }
 
 /// Writes zeroed counters to the file that `pattern` names, and returns its absolute path.
+/// A stream is left alone, because what it has been sent cannot be replaced.
 pub fn create_file(pattern: &str) -> io::Result<PathBuf> {
     let path = std::path::absolute(process::expand_path(pattern))?;
+    let is_special = fs::metadata(&path).is_ok_and(|file| !file.is_file() && !file.is_dir());
+    if is_special || standard_stream(&path).is_some() {
+        return Ok(path);
+    }
     File::create(&path)
         .and_then(|mut file| Stats::default().write_to(&mut file))
         .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))?;
     Ok(path)
+}
+
+/// The standard output or error, if `path` names it. The shell may have made that a regular file,
+/// which holds the program's own output too.
+fn standard_stream(path: &Path) -> Option<File> {
+    let named = fs::metadata(path).ok()?;
+    [io::stdout().as_fd(), io::stderr().as_fd()]
+        .into_iter()
+        .filter_map(|stream| stream.try_clone_to_owned().ok().map(File::from))
+        .find(|stream| stream.metadata().is_ok_and(|it| (it.dev(), it.ino()) == (named.dev(), named.ino())))
 }
 
 /// Has this library's counters added to the file at exit.
@@ -90,6 +108,9 @@ extern "C" fn write_at_exit() {
 impl Stats {
     /// Each vendor's library has counters of its own, and the file holds their sum.
     fn add_to_file(mut self, path: &Path) -> io::Result<()> {
+        if let Some(mut stream) = standard_stream(path) {
+            return self.write_to(&mut stream);
+        }
         let mut file = File::options().read(true).append(true).create(true).open(path)?;
         if file.metadata()?.is_file() {
             file.lock()?;
@@ -116,6 +137,7 @@ impl Stats {
         self.bytes_from_device += other.bytes_from_device;
         self.ptx_bytes += other.ptx_bytes;
         self.page_faults += other.page_faults;
+        self.page_migrations += other.page_migrations;
         self.leaked_bytes += other.leaked_bytes;
         self.instructions += other.instructions;
     }
@@ -123,6 +145,8 @@ impl Stats {
 
 #[cfg(test)]
 mod tests {
+    use std::os::fd::AsRawFd;
+
     use super::*;
 
     #[test]
@@ -135,5 +159,14 @@ mod tests {
         }
         let sum: Stats = serde_json::from_reader(File::open(path).unwrap()).unwrap();
         assert_eq!((sum.kernels, sum.calls.len()), (5, 2));
+    }
+
+    #[test]
+    fn a_pipe_gets_only_the_final_counters() {
+        let (reader, writer) = io::pipe().unwrap();
+        let path = create_file(&format!("/proc/self/fd/{}", writer.as_raw_fd())).unwrap();
+        Stats { kernels: 1, ..Stats::default() }.add_to_file(&path).unwrap();
+        drop(writer);
+        assert_eq!(serde_json::from_reader::<_, Stats>(reader).unwrap().kernels, 1);
     }
 }

@@ -34,9 +34,12 @@ enum
   CUDA_ERROR_NOT_READY = 600,
   CUDA_ERROR_ILLEGAL_ADDRESS = 700,
 
+  CU_DEVICE_CPU = -1,
   CU_EVENT_DISABLE_TIMING = 2,
   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
   CU_JIT_INPUT_PTX = 1,
+  CU_MEM_ADVISE_SET_READ_MOSTLY = 1,
+  CU_MEM_ADVISE_SET_PREFERRED_LOCATION = 3,
   CU_MEM_ATTACH_GLOBAL = 1,
   CU_MEMHOSTALLOC_PORTABLE = 1,
   CU_MEMHOSTALLOC_DEVICEMAP = 2,
@@ -101,6 +104,9 @@ enum
   F (cuMemFree, "_v2", (CUdeviceptr)) \
   F (cuMemGetAddressRange, "_v2", (CUdeviceptr *, size_t *, CUdeviceptr)) \
   F (cuPointerGetAttribute, "", (void *, int, CUdeviceptr)) \
+  F (cuPointerGetAttributes, "", (unsigned, int *, void **, CUdeviceptr)) \
+  F (cuMemAdvise, "", (CUdeviceptr, size_t, int, CUdevice)) \
+  F (cuMemPrefetchAsync, "", (CUdeviceptr, size_t, CUdevice, CUstream)) \
   F (cuMemHostAlloc, "", (void **, size_t, unsigned)) \
   F (cuMemFreeHost, "", (void *)) \
   F (cuMemHostRegister, "_v2", (void *, size_t, unsigned)) \

@@ -162,6 +162,13 @@ link_two (const char *first, const char *second)
   return result != CUDA_SUCCESS ? result : cuLinkComplete (linker, &image, &size);
 }
 
+static CUdeviceptr
+managed (void)
+{
+  CUDA_CHECK (cuMemAllocManaged (&spare, BLOCK_BYTES, CU_MEM_ATTACH_GLOBAL));
+  return spare;
+}
+
 static void
 switch_context (void)
 {
@@ -233,6 +240,15 @@ continue_in_child (void)
   C (register_twice, context, \
      (OK (cuMemHostRegister (host, sizeof host, 0)), cuMemHostRegister (host, sizeof host, 0))) \
   C (unregister_unknown, context, cuMemHostUnregister (host)) \
+  C (prefetch_nothing, context, cuMemPrefetchAsync (managed (), 0, 0, stream)) \
+  C (prefetch_past_block, context, cuMemPrefetchAsync (managed (), 1 << 30, 0, stream)) \
+  C (prefetch_device_memory, context, cuMemPrefetchAsync (block, 1, CU_DEVICE_CPU, stream)) \
+  C (prefetch_pageable, context, cuMemPrefetchAsync ((uintptr_t) host, 1, 0, stream)) \
+  C (prefetch_to_bad_device, context, cuMemPrefetchAsync (managed (), 1, 1000, stream)) \
+  C (advise_unknown, context, cuMemAdvise (managed (), 1, 1000, 0)) \
+  C (advise_device_memory, context, cuMemAdvise (block, 1, CU_MEM_ADVISE_SET_READ_MOSTLY, 0)) \
+  C (prefer_bad_device, context, \
+     cuMemAdvise (managed (), 1, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, 1000)) \
   C (upload_past_block, context, cuMemcpyHtoD (block, host, BLOCK_BYTES + 1)) \
   C (download_past_block, context, cuMemcpyDtoH (host, block + 1, BLOCK_BYTES)) \
   C (upload_to_freed_block, context, (OK (cuMemFree (block)), cuMemcpyHtoD (block, host, 1))) \

@@ -1,10 +1,11 @@
 //! One allocation.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::mapping::{GAP, Mapping};
-use super::{MemoryError, POISON, POISON_WORD};
+use super::{MemoryError, PAGE, POISON, POISON_WORD, whole_pages};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -41,11 +42,14 @@ impl Block {
         Ok(Self { kind: Kind::Device(device), start, size, devices, storage, addresses: Some(addresses) })
     }
 
-    pub(super) fn on_host(kind: Kind, size: u64) -> Result<Self, MemoryError> {
-        let storage = Mapping::committed(size)?;
-        // SAFETY: the mapping is new, writable and this long.
-        unsafe { (storage.start() as *mut u8).write_bytes(POISON, size as usize) };
-        let start = storage.start();
+    /// It has its aligned units to itself. `align` is a multiple of the page size.
+    pub(super) fn on_host(kind: Kind, size: u64, align: u64) -> Result<Self, MemoryError> {
+        let padded =
+            size.max(1).checked_next_multiple_of(align).and_then(|len| len.checked_add(align - PAGE));
+        let storage = Mapping::committed(padded.ok_or(MemoryError::Exhausted)?)?;
+        let start = storage.start().next_multiple_of(align);
+        // SAFETY: the mapping is new and writable, and has `size` bytes from `start`.
+        unsafe { (start as *mut u8).write_bytes(POISON, size as usize) };
         Ok(Self { kind, storage: Some(storage), ..Self::registered(start, size) })
     }
 
@@ -70,6 +74,10 @@ impl Block {
         self.start + self.size
     }
 
+    pub(super) fn pages(&self) -> Range<u64> {
+        whole_pages(self.start..self.end())
+    }
+
     /// Whether all `len` bytes at `address` are inside.
     pub fn holds(&self, address: u64, len: u64) -> bool {
         (self.start..=self.end()).contains(&address) && len <= self.end() - address
@@ -87,7 +95,7 @@ impl Block {
     /// unless the memory is the user's.
     pub(super) fn storage(&self) -> Option<(u64, u64)> {
         let start = self.storage.as_ref()?.start();
-        Some(if self.addresses.is_some() { (start + self.start % 8, POISON_WORD) } else { (start, 0) })
+        Some(if self.addresses.is_some() { (start + self.start % 8, POISON_WORD) } else { (self.start, 0) })
     }
 
     /// Whether `address` is in the gap after a device block.

@@ -1,8 +1,13 @@
 //! Asks the kernel whether a host address may be touched, without touching it.
 
 use std::io;
+use std::ops::Range;
 
-use super::Access;
+use super::{Access, PAGE};
+
+pub fn is_readable(range: Range<u64>) -> bool {
+    (range.start / PAGE..range.end.div_ceil(PAGE)).all(|page| allows(page * PAGE, Access::Read))
+}
 
 /// Whether the page at `address` allows `access`. Futex operations report a bad address as
 /// `EFAULT`; unlike `process_vm_readv`, no container forbids them, and one can probe for writing.

@@ -7,14 +7,20 @@
 mod block;
 mod host;
 mod mapping;
+mod paging;
+mod residency;
 mod view;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use self::block::{Block, Kind};
+pub use self::host::is_readable;
 use self::mapping::Reservation;
+use self::residency::Residency;
+pub use self::residency::{Advice, FaultsOn, GRANULE, Location, Traffic};
 pub use self::view::{Access, BadAccess, Reach, View, Why};
 use crate::process::lock;
 
@@ -37,23 +43,23 @@ pub enum MemoryError {
 /// All the memory of one vendor's devices.
 pub struct Memory {
     state: Mutex<State>,
-    /// Rises whenever a device loses access to something, which makes views forget what they knew.
+    /// Rises whenever a device may have lost access to something, which makes views forget what they knew.
     epoch: AtomicU64,
 }
 
+#[derive(Default)]
 struct State {
     blocks: BTreeMap<u64, Arc<Block>>,
     free_bytes: Vec<u64>,
     reservation: Option<Reservation>,
     recently_freed: VecDeque<block::Remains>,
+    residency: Residency,
 }
 
 impl Memory {
     /// Devices are numbered by their place in `capacities`.
     pub fn new(capacities: impl IntoIterator<Item = u64>) -> Self {
-        let free_bytes = Vec::from_iter(capacities);
-        let state =
-            State { blocks: BTreeMap::new(), free_bytes, reservation: None, recently_freed: VecDeque::new() };
+        let state = State { free_bytes: Vec::from_iter(capacities), ..State::default() };
         Self { state: Mutex::new(state), epoch: AtomicU64::new(0) }
     }
 
@@ -70,26 +76,33 @@ impl Memory {
 
     /// Poisoned, page-aligned memory that the host and every device reach at one address.
     pub fn allocate_pinned(&self, len: u64) -> Result<Arc<Block>, MemoryError> {
-        let block = Block::on_host(Kind::Pinned, len)?;
-        Ok(lock(&self.state).insert(block))
+        self.allocate_host(Kind::Pinned, len, PAGE)
     }
 
-    /// As [`Self::allocate_pinned`], but of [`Kind::Managed`].
+    /// As [`Self::allocate_pinned`], but it migrates, and shares no granule with other memory.
     pub fn allocate_managed(&self, len: u64) -> Result<Arc<Block>, MemoryError> {
-        let block = Block::on_host(Kind::Managed, len)?;
-        Ok(lock(&self.state).insert(block))
+        self.allocate_host(Kind::Managed, len, GRANULE)
     }
 
-    /// Lets every device reach a range of the user's own memory.
+    fn allocate_host(&self, kind: Kind, len: u64, align: u64) -> Result<Arc<Block>, MemoryError> {
+        let block = Block::on_host(kind, len, align)?;
+        let mut state = lock(&self.state);
+        // The program may have had memory of its own at these addresses.
+        state.residency.forget(block.start()..block.start() + len.max(1).next_multiple_of(align));
+        Ok(state.insert(block))
+    }
+
+    /// Pins a range of the user's own memory, and lets every device reach it.
     pub fn register(&self, start: u64, len: u64) -> Result<Arc<Block>, MemoryError> {
         let end = start.checked_add(len).filter(|_| len > 0).ok_or(MemoryError::Unmapped)?;
         let mut state = lock(&self.state);
-        if state.blocks.range(..end).next_back().is_some_and(|(_, block)| block.end() > start) {
+        if state.overlapping(&(start..end)).next().is_some() {
             return Err(MemoryError::Overlaps);
         }
-        if !(start / PAGE..end.div_ceil(PAGE)).all(|page| host::allows(page * PAGE, Access::Read)) {
+        if !is_readable(start..end) {
             return Err(MemoryError::Unmapped);
         }
+        self.change_residency(&mut state, |residency| residency.recall(whole_pages(start..end)));
         Ok(state.insert(Block::registered(start, len)))
     }
 
@@ -103,6 +116,8 @@ impl Memory {
                 state.recently_freed.pop_front();
             }
             state.recently_freed.push_back(block.remains());
+        } else if block.kind() == Kind::Managed && block.storage().is_some() {
+            state.residency.forget(start..start + block.size().max(1).next_multiple_of(GRANULE));
         }
         self.epoch.fetch_add(1, Ordering::Release);
         Some(block)
@@ -144,6 +159,17 @@ impl State {
     fn at_or_before(&self, address: u64) -> Option<&Arc<Block>> {
         self.blocks.range(..=address).next_back().map(|(_, block)| block)
     }
+
+    /// The blocks that have a byte in `range`, lowest first.
+    fn overlapping(&self, range: &Range<u64>) -> impl Iterator<Item = &Arc<Block>> {
+        let straddling = self.at_or_before(range.start).filter(|block| block.end() > range.start);
+        let first = straddling.map_or(range.start, |block| block.start());
+        self.blocks.range(first..range.end).map(|(_, block)| block)
+    }
+}
+
+fn whole_pages(range: Range<u64>) -> Range<u64> {
+    range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::{array, fmt};
 
-use super::{Block, Memory, PAGE, POISON_WORD, host};
+use super::residency::{Mapped, intersection};
+use super::{Block, FaultsOn, Kind, Memory, PAGE, POISON_WORD, host};
 
 const WINDOWS: usize = 64;
 
@@ -70,10 +71,21 @@ struct Window {
     mask: u64,
 }
 
+impl Window {
+    fn within(self, mapped: Mapped) -> Self {
+        let range = intersection(&(self.start..self.start + self.readable), &mapped.range);
+        let readable = range.end - range.start;
+        let writable = if mapped.is_writable { self.writable.min(readable) } else { 0 };
+        let storage = self.storage + (range.start - self.start);
+        Self { start: range.start, readable, writable, storage, ..self }
+    }
+}
+
 /// Access to memory, with the answers for recent addresses kept.
 pub struct View {
     memory: &'static Memory,
     reach: Reach,
+    faults_on: FaultsOn,
     epoch: u64,
     windows: [Window; WINDOWS],
     /// Keeps the storage behind each window mapped, even if another thread frees the block.
@@ -102,15 +114,21 @@ macro_rules! with_cell {
 impl View {
     pub fn new(memory: &'static Memory, reach: Reach) -> Self {
         let epoch = memory.epoch.load(Acquire);
-        Self { memory, reach, epoch, windows: [Window::default(); WINDOWS], blocks: array::from_fn(|_| None) }
+        let (windows, blocks) = ([Window::default(); WINDOWS], array::from_fn(|_| None));
+        Self { memory, reach, faults_on: FaultsOn::Nothing, epoch, windows, blocks }
     }
 
-    /// Notices what has been freed or unmapped. Call it before each time slice.
+    /// Makes a new view take page faults, as a kernel does and a copy does not.
+    pub fn faulting_on(self, faults_on: FaultsOn) -> Self {
+        Self { faults_on, ..self }
+    }
+
+    /// Notices what has been freed, unmapped or migrated. Call it before each time slice.
     pub fn refresh(&mut self) {
         let epoch = self.memory.epoch.load(Acquire);
-        let freed = std::mem::replace(&mut self.epoch, epoch) != epoch;
+        let changed = std::mem::replace(&mut self.epoch, epoch) != epoch;
         for (window, block) in self.windows.iter_mut().zip(&mut self.blocks) {
-            if freed || block.is_none() {
+            if changed || block.is_none() {
                 (*window, *block) = (Window::default(), None);
             }
         }
@@ -253,9 +271,21 @@ impl View {
                 Window { start, readable: PAGE, writable, storage: start, mask: 0 }
             }
         };
+        // A window ends where the next fault would be, so that only this path looks at residency.
+        let mapped = device
+            .filter(|_| self.can_fault_on(block.as_deref()))
+            .and_then(|device| self.memory.touch(address, device, access));
+        let window = mapped.map_or(window, |mapped| window.within(mapped));
         self.blocks[slot(address)] = owned.map(|(block, _)| block.clone());
         self.windows[slot(address)] = window;
         Ok(window)
+    }
+
+    fn can_fault_on(&self, block: Option<&Block>) -> bool {
+        match block {
+            Some(block) => block.kind() == Kind::Managed && self.faults_on != FaultsOn::Nothing,
+            None => self.faults_on == FaultsOn::ManagedAndPageable,
+        }
     }
 
     fn explain_unmapped(&self, address: u64) -> Why {

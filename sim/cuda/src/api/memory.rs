@@ -23,9 +23,8 @@ enum Answer {
 }
 
 impl Answer {
-    /// Memory that the driver does not know has a default for each attribute.
+    /// Memory that the driver does not know has zero for each attribute.
     fn about(pointer: u64, allocation: Option<&Allocation>, attribute: u32) -> Result<Self> {
-        const NO_DEVICE: i32 = -2;
         let wide = |value: fn(&Allocation) -> u64| Self::Wide(allocation.map_or(0, value));
         let kind = allocation.map(|allocation| allocation.block.kind());
         let known = one_of!(
@@ -49,11 +48,11 @@ impl Answer {
             Some(CU_POINTER_ATTRIBUTE_RANGE_SIZE) => wide(|allocation| allocation.block.size()),
             Some(CU_POINTER_ATTRIBUTE_DEVICE_POINTER) => Self::Wide(kind.map_or(0, |_| pointer)),
             Some(CU_POINTER_ATTRIBUTE_HOST_POINTER) => {
-                Self::Wide(if kind.is_some_and(is_on_device) { 0 } else { pointer })
+                Self::Wide(if kind.is_none_or(is_on_device) { 0 } else { pointer })
             }
             Some(CU_POINTER_ATTRIBUTE_IS_MANAGED) => Self::Int((kind == Some(Kind::Managed)).into()),
             Some(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) => {
-                Self::Int(allocation.map_or(NO_DEVICE, |allocation| allocation.device as i32))
+                Self::Int(allocation.map_or(0, |allocation| allocation.device as i32))
             }
             Some(CU_POINTER_ATTRIBUTE_MEMORY_TYPE) => Self::Int(match kind {
                 None => 0,

@@ -12,6 +12,7 @@ mod error;
 mod jit;
 mod launch;
 mod memory;
+mod migration;
 mod module;
 mod stream;
 

@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::CUjit_option::*;
+use cudarc::driver::sys::CUmem_advise::*;
+use cudarc::driver::sys::CUpointer_attribute::*;
 use gompx_sim_core::machine::Machine;
 
 use super::context::*;
@@ -18,6 +20,7 @@ use super::copy::*;
 use super::device::*;
 use super::launch::*;
 use super::memory::*;
+use super::migration::*;
 use super::module::*;
 use super::stream::*;
 use super::*;
@@ -149,6 +152,73 @@ fn only_some_devices_reach_pageable_memory() {
         assert_eq!(value, after);
         ok!(cuCtxDestroy_v2(context));
     }
+}
+
+/// The only test that makes pages move, since the counts are the shared driver's.
+#[test]
+fn prefetches_and_advice_spare_faults() {
+    const CPU: i32 = -1;
+    new_context(2);
+    let (kernel, memory) = (increment(), &driver().unwrap().memory);
+    let traffic_of = |work: &dyn Fn()| {
+        let before = memory.traffic();
+        work();
+        (memory.traffic().faults - before.faults, memory.traffic().migrations - before.migrations)
+    };
+    let mut pageable = Box::new(0_u32);
+    for value in [get!(cuMemAllocManaged(4, 1)), &raw mut *pageable as u64] {
+        let prefetch = |to| ok!(cuMemPrefetchAsync(value, 4, to, DEFAULT));
+        let run = || {
+            assert_eq!(launch(kernel, DEFAULT, 0, value), CUDA_SUCCESS);
+            ok!(cuCtxSynchronize());
+        };
+        let run_after_prefetch = |to| {
+            prefetch(to);
+            run();
+        };
+        assert_eq!([traffic_of(&run), traffic_of(&run)], [(1, 1), (0, 0)]);
+        while_deferred((0, 0), || {
+            run();
+            traffic_of(&|| prefetch(CPU))
+        });
+        run();
+        assert_eq!(traffic_of(&|| run_after_prefetch(CPU)), (1, 2));
+        assert_eq!(
+            traffic_of(&|| {
+                prefetch(CPU);
+                run_after_prefetch(2)
+            }),
+            (0, 2)
+        );
+        ok!(cuMemAdvise(value, 4, CU_MEM_ADVISE_SET_PREFERRED_LOCATION as u32, CPU));
+        assert_eq!(traffic_of(&|| run_after_prefetch(CPU)), (1, 1));
+    }
+    fails!(cuMemPrefetchAsync(&raw mut *pageable as u64, 4, 0, DEFAULT), CUDA_ERROR_INVALID_DEVICE);
+    fails!(cuMemPrefetchAsync(pinned(0), 4, 2, DEFAULT), CUDA_ERROR_INVALID_VALUE);
+    fails!(cuMemPrefetchAsync(8, 4, 2, DEFAULT), CUDA_ERROR_INVALID_VALUE);
+}
+
+#[test]
+fn pointers_are_described_and_unknown_ones_get_zeros() {
+    new_context(1);
+    let describe = |pointer| {
+        let attributes = [
+            CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CU_POINTER_ATTRIBUTE_IS_MANAGED,
+            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        ];
+        let mut values = [u64::from(u32::MAX); 5];
+        let outs = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
+        ok!(cuPointerGetAttributes(5, attributes.map(|it| it as u32).as_ptr(), outs.as_ptr(), pointer));
+        values
+    };
+    let (device, managed, host) = (get!(cuMemAlloc_v2(8)), get!(cuMemAllocManaged(6, 1)), pinned(0));
+    assert_eq!(describe(device + 1), [2, 0, 1, device, 8]);
+    assert_eq!(describe(managed + 1), [2, 1, 1, managed, 6]);
+    assert_eq!(describe(host + 1), [1, 0, 1, host, 4]);
+    assert_eq!(describe(&raw const host as u64), [0; 5]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use gompx_sim_core::machine::{HostMemory, NvidiaGpu};
+use gompx_sim_core::memory::FaultsOn;
 
 use self::limits::*;
 use super::Handle;
@@ -70,6 +71,19 @@ impl Device {
         self.gpu.host_memory != HostMemory::None
     }
 
+    /// An integrated GPU without pageable access is a Jetson up to Orin, which lacks it.
+    pub fn has_concurrent_managed_access(&self) -> bool {
+        !self.gpu.integrated || self.reaches_pageable_memory()
+    }
+
+    pub fn faults_on(&self) -> FaultsOn {
+        match self.gpu.host_memory {
+            _ if self.gpu.integrated => FaultsOn::Nothing,
+            HostMemory::None | HostMemory::Coherent => FaultsOn::Managed,
+            HostMemory::Migration => FaultsOn::ManagedAndPageable,
+        }
+    }
+
     /// `None` for an attribute that is not modelled.
     pub fn attribute(&self, attribute: u32) -> Option<u32> {
         let coherent = u32::from(self.gpu.host_memory == HostMemory::Coherent);
@@ -80,11 +94,7 @@ impl Device {
             (CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, coherent),
             (CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED, coherent),
             (CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST, coherent),
-            // An integrated GPU without pageable access is a Jetson up to Orin.
-            (
-                CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
-                (!self.gpu.integrated || self.reaches_pageable_memory()).into(),
-            ),
+            (CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, self.has_concurrent_managed_access().into()),
             (CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 0),
             (CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, self.pci_bus()),
             (CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 0),

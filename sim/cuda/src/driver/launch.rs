@@ -109,7 +109,8 @@ impl Function {
             services: context.services.clone(),
         };
         let reach = Reach::Kernel { device: device.ordinal, pageable: device.reaches_pageable_memory() };
-        let mut kernel = Kernel::new(launch, View::new(&context.driver.memory, reach), resident as usize);
+        let view = View::new(&context.driver.memory, reach).faulting_on(device.faults_on());
+        let mut kernel = Kernel::new(launch, view, resident as usize);
         context.flush_output();
         stream.submit(move |context, rng| {
             kernel.advance(rng).unwrap_or_else(|fault| {

@@ -8,6 +8,7 @@ mod device;
 mod handle;
 mod launch;
 mod linker;
+mod migration;
 mod stream;
 
 use std::sync::{Arc, Mutex, OnceLock};
