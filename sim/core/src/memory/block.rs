@@ -12,8 +12,9 @@ pub enum Kind {
     /// On that device. The host faults on it.
     Device(usize),
     Pinned,
+    /// It migrates. The driver allocated it, or it is the user's with SVM attributes.
     Managed,
-    /// The user's own memory, made known to the driver.
+    /// The user's own memory, pinned.
     Registered,
 }
 
@@ -25,7 +26,7 @@ pub struct Block {
     /// A bit for each device whose kernels reach the block.
     devices: AtomicU64,
     /// Device bytes are stored XORed with the poison, so that untouched zero pages read as poison.
-    storage: Option<Mapping>,
+    storage: Option<Storage>,
     addresses: Option<Arc<Mapping>>,
 }
 
@@ -37,7 +38,7 @@ impl Block {
         addresses: Arc<Mapping>,
     ) -> Result<Self, MemoryError> {
         // Stored at the same offset in a word as its address has, so that aligned stays aligned.
-        let storage = Some(Mapping::lazy(size + 8)?);
+        let storage = Some(Storage::zeroed(size + 8)?);
         let devices = AtomicU64::new(1 << device);
         Ok(Self { kind: Kind::Device(device), start, size, devices, storage, addresses: Some(addresses) })
     }
@@ -50,12 +51,27 @@ impl Block {
         let start = storage.start().next_multiple_of(align);
         // SAFETY: the mapping is new and writable, and has `size` bytes from `start`.
         unsafe { (start as *mut u8).write_bytes(POISON, size as usize) };
-        Ok(Self { kind, storage: Some(storage), ..Self::registered(start, size) })
+        Ok(Self {
+            storage: Some(Storage::Mapped(storage)),
+            ..Self::users(kind, start..start + size, u64::MAX)
+        })
     }
 
-    pub(super) fn registered(start: u64, size: u64) -> Self {
-        let devices = AtomicU64::new(u64::MAX);
-        Self { kind: Kind::Registered, start, size, devices, storage: None, addresses: None }
+    pub(super) fn users(kind: Kind, range: Range<u64>, devices: u64) -> Self {
+        let (start, size) = (range.start, range.end - range.start);
+        Self { kind, start, size, devices: devices.into(), storage: None, addresses: None }
+    }
+
+    /// What is left of a block of the user's memory on each side of `hole`.
+    pub(super) fn around(&self, hole: &Range<u64>) -> impl Iterator<Item = Self> {
+        let sides =
+            [self.start..hole.start, hole.end..self.end()].into_iter().filter(|side| !side.is_empty());
+        sides.map(|side| Self::users(self.kind, side, self.devices.load(Ordering::Relaxed)))
+    }
+
+    /// Whether the program mapped the memory itself, and may unmap it unseen.
+    pub fn is_users(&self) -> bool {
+        self.storage.is_none()
     }
 
     pub fn kind(&self) -> Kind {
@@ -88,7 +104,7 @@ impl Block {
     }
 
     pub(super) fn set_devices(&self, devices: impl IntoIterator<Item = usize>) {
-        self.devices.store(devices.into_iter().fold(0, |set, device| set | 1 << device), Ordering::Relaxed);
+        self.devices.store(device_bits(devices), Ordering::Relaxed);
     }
 
     /// The host address of the first byte and the word that the bytes are XORed with,
@@ -105,6 +121,33 @@ impl Block {
 
     pub(super) fn remains(&self) -> Remains {
         Remains { start: self.start, size: self.size, _addresses: self.addresses.clone() }
+    }
+}
+
+pub(super) fn device_bits(devices: impl IntoIterator<Item = usize>) -> u64 {
+    devices.into_iter().fold(0, |set, device| set | 1 << device)
+}
+
+#[derive(Debug)]
+enum Storage {
+    Mapped(Mapping),
+    /// Spares a kernel's `malloc` two system calls and a page fault.
+    Small(Box<[AtomicU64]>),
+}
+
+impl Storage {
+    fn zeroed(len: u64) -> Result<Self, MemoryError> {
+        if len > 4 * PAGE {
+            return Mapping::lazy(len).map(Self::Mapped);
+        }
+        Ok(Self::Small((0..len.div_ceil(8)).map(|_| AtomicU64::new(0)).collect()))
+    }
+
+    fn start(&self) -> u64 {
+        match self {
+            Self::Mapped(mapping) => mapping.start(),
+            Self::Small(words) => words.as_ptr().expose_provenance() as u64,
+        }
     }
 }
 

@@ -9,6 +9,25 @@ pub fn is_readable(range: Range<u64>) -> bool {
     (range.start / PAGE..range.end.div_ceil(PAGE)).all(|page| allows(page * PAGE, Access::Read))
 }
 
+/// The parts of a run of whole pages where nothing is mapped. One system call if there are none.
+pub fn unmapped_parts(pages: Range<u64>) -> Vec<Range<u64>> {
+    let len = pages.end - pages.start;
+    // SAFETY: on Linux `MS_ASYNC` only checks that the range is mapped.
+    if unsafe { libc::msync(pages.start as *mut _, len as usize, libc::MS_ASYNC) } == 0 {
+        return Vec::new();
+    }
+    if len == PAGE {
+        return vec![pages];
+    }
+    let middle = pages.start + len / PAGE / 2 * PAGE;
+    let (mut low, mut high) = (unmapped_parts(pages.start..middle), unmapped_parts(middle..pages.end));
+    if let Some(first) = high.first_mut().filter(|first| first.start == middle) {
+        first.start = low.pop_if(|last| last.end == middle).map_or(middle, |last| last.start);
+    }
+    low.append(&mut high);
+    low
+}
+
 /// Whether the page at `address` allows `access`. Futex operations report a bad address as
 /// `EFAULT`; unlike `process_vm_readv`, no container forbids them, and one can probe for writing.
 pub fn allows(address: u64, access: Access) -> bool {

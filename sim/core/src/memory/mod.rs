@@ -11,13 +11,14 @@ mod paging;
 mod residency;
 mod view;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use self::block::device_bits;
 pub use self::block::{Block, Kind};
-pub use self::host::is_readable;
+pub use self::host::{is_readable, unmapped_parts};
 use self::mapping::Reservation;
 use self::residency::Residency;
 pub use self::residency::{Advice, FaultsOn, GRANULE, Location, Traffic};
@@ -38,6 +39,13 @@ pub enum MemoryError {
     Overlaps,
     #[error("the range is not mapped in this process")]
     Unmapped,
+}
+
+/// Whole pages of the user's memory, and the devices that they are mapped for.
+pub struct Grant {
+    pub pages: Range<u64>,
+    pub is_pinned: bool,
+    pub devices: BTreeSet<usize>,
 }
 
 /// All the memory of one vendor's devices.
@@ -103,7 +111,26 @@ impl Memory {
             return Err(MemoryError::Unmapped);
         }
         self.change_residency(&mut state, |residency| residency.recall(whole_pages(start..end)));
-        Ok(state.insert(Block::registered(start, len)))
+        Ok(state.insert(Block::users(Kind::Registered, start..end, u64::MAX)))
+    }
+
+    /// Replaces all blocks of the user's memory in one step, so that no kernel sees a gap.
+    /// The grants are disjoint. They do not apply where the driver has since allocated.
+    pub fn replace_grants(&self, grants: impl IntoIterator<Item = Grant>) {
+        let mut state = lock(&self.state);
+        state.blocks.retain(|_, block| !block.is_users());
+        let mut pinned = Vec::new();
+        for Grant { pages, is_pinned, devices } in grants {
+            let kind = if is_pinned { Kind::Registered } else { Kind::Managed };
+            let devices = device_bits(devices);
+            for part in state.clear_of(pages, |_| true) {
+                pinned.extend(is_pinned.then(|| part.clone()));
+                state.insert(Block::users(kind, part, devices));
+            }
+        }
+        self.change_residency(&mut state, |residency| {
+            pinned.into_iter().for_each(|part| residency.recall(part))
+        });
     }
 
     /// Frees or unregisters the block that starts at `start`.
@@ -116,7 +143,7 @@ impl Memory {
                 state.recently_freed.pop_front();
             }
             state.recently_freed.push_back(block.remains());
-        } else if block.kind() == Kind::Managed && block.storage().is_some() {
+        } else if block.kind() == Kind::Managed && !block.is_users() {
             state.residency.forget(start..start + block.size().max(1).next_multiple_of(GRANULE));
         }
         self.epoch.fetch_add(1, Ordering::Release);
@@ -151,6 +178,12 @@ impl Memory {
 
 impl State {
     fn insert(&mut self, block: Block) -> Arc<Block> {
+        // The system gave out these addresses, so the program has unmapped what it had there.
+        let taken = block.start()..block.end();
+        for stale in Vec::from_iter(self.overlapping(&taken).cloned()) {
+            self.blocks.remove(&stale.start());
+            self.blocks.extend(stale.around(&taken).map(|side| (side.start(), side.into())));
+        }
         let block = Arc::new(block);
         self.blocks.insert(block.start(), block.clone());
         block
@@ -158,6 +191,18 @@ impl State {
 
     fn at_or_before(&self, address: u64) -> Option<&Arc<Block>> {
         self.blocks.range(..=address).next_back().map(|(_, block)| block)
+    }
+
+    /// The parts of a run of whole pages in which no block that `counts` has a byte.
+    fn clear_of(&self, pages: Range<u64>, counts: impl Fn(&Block) -> bool) -> Vec<Range<u64>> {
+        let (mut parts, mut start) = (Vec::new(), pages.start);
+        for taken in self.overlapping(&pages).filter(|block| counts(block)).map(|block| block.pages()) {
+            parts.push(start..taken.start);
+            start = taken.end;
+        }
+        parts.push(start..pages.end);
+        parts.retain(|part| !part.is_empty());
+        parts
     }
 
     /// The blocks that have a byte in `range`, lowest first.

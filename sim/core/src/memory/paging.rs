@@ -11,16 +11,22 @@ use crate::stats;
 impl Memory {
     /// Moves the pages that `range` touches, without faults.
     pub fn prefetch(&self, range: Range<u64>, to: Location) {
-        self.change_movable(range, |residency, part| residency.prefetch(part, to));
+        let mut state = lock(&self.state);
+        let parts = state.movable_parts(whole_pages(range));
+        self.change_residency(&mut state, |residency| {
+            parts.into_iter().for_each(|part| residency.prefetch(part, to));
+        });
     }
 
     pub fn advise(&self, range: Range<u64>, advice: Advice) {
-        self.change_movable(range, |residency, part| residency.advise(part, advice));
+        self.change_residency(&mut lock(&self.state), |residency| {
+            residency.advise(whole_pages(range), advice)
+        });
     }
 
     /// Drops the residency and advice of pages that the program has unmapped.
     pub fn forget_pages(&self, range: Range<u64>) {
-        self.change_movable(range, Residency::forget);
+        self.change_residency(&mut lock(&self.state), |residency| residency.forget(whole_pages(range)));
     }
 
     /// All faults and migrations so far.
@@ -40,14 +46,6 @@ impl Memory {
         })
     }
 
-    fn change_movable(&self, range: Range<u64>, change: impl Fn(&mut Residency, Range<u64>)) {
-        let mut state = lock(&self.state);
-        let parts = state.movable_parts(whole_pages(range));
-        self.change_residency(&mut state, |residency| {
-            parts.into_iter().for_each(|part| change(residency, part));
-        });
-    }
-
     pub(super) fn change_residency(&self, state: &mut State, change: impl FnOnce(&mut Residency)) {
         let before = state.residency.traffic();
         change(&mut state.residency);
@@ -61,17 +59,8 @@ impl Memory {
 }
 
 impl State {
-    /// The parts of a run of whole pages that no pinned or device block has a byte in.
     fn movable_parts(&self, pages: Range<u64>) -> Vec<Range<u64>> {
-        let (mut parts, mut start) = (Vec::new(), pages.start);
-        for block in self.overlapping(&pages).filter(|block| block.kind() != Kind::Managed) {
-            let fixed = block.pages();
-            parts.push(start..fixed.start);
-            start = fixed.end;
-        }
-        parts.push(start..pages.end);
-        parts.retain(|part| !part.is_empty());
-        parts
+        self.clear_of(pages, |block| block.kind() != Kind::Managed)
     }
 }
 

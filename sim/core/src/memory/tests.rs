@@ -95,3 +95,26 @@ fn host_memory_is_reached_only_where_the_gpu_could() {
     assert_eq!(memory.register(address + 2, 4).unwrap_err(), MemoryError::Overlaps);
     assert_eq!(View::new(memory, DISCRETE).load(address, 4), Ok(2));
 }
+
+#[test]
+fn the_drivers_memory_displaces_a_stale_grant() {
+    let memory = memory();
+    let first = memory.allocate_device(0, PAGE, PAGE).unwrap();
+    // The next block will be carved from these addresses.
+    let pages = first.start()..first.start() + 64 * PAGE;
+    let grant = || [Grant { pages: pages.clone(), is_pinned: false, devices: [1].into() }];
+    memory.replace_grants(grant());
+    let second = memory.allocate_device(0, PAGE, PAGE).unwrap();
+    let addresses = [first.start(), first.end(), second.start(), second.end()];
+    let kinds = || addresses.map(|address| memory.find(address).unwrap().kind());
+    assert_eq!(kinds(), [Kind::Device(0), Kind::Managed, Kind::Device(0), Kind::Managed]);
+    memory.replace_grants(grant());
+    assert_eq!(kinds(), [Kind::Device(0), Kind::Managed, Kind::Device(0), Kind::Managed]);
+}
+
+#[test]
+fn unmapped_pages_are_found_as_runs() {
+    let block = memory().allocate_pinned(3 * PAGE).unwrap();
+    assert_eq!(unmapped_parts(block.pages()), []);
+    assert_eq!(unmapped_parts(PAGE..8 * PAGE), std::slice::from_ref(&(PAGE..8 * PAGE)));
+}
