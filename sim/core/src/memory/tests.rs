@@ -118,3 +118,18 @@ fn unmapped_pages_are_found_as_runs() {
     assert_eq!(unmapped_parts(block.pages()), []);
     assert_eq!(unmapped_parts(PAGE..8 * PAGE), std::slice::from_ref(&(PAGE..8 * PAGE)));
 }
+
+#[test]
+fn accesses_go_together_only_when_aligned_and_inside_one_window() {
+    let memory = memory();
+    let (start, mut view) =
+        (memory.allocate_device(0, 16, 256).unwrap().start(), View::new(memory, DISCRETE));
+    let mut values = [0; 2];
+    view.load(start, 4).unwrap();
+    assert!(view.store_together(&[0, 12], start, 4, &[5, 6]));
+    assert!(view.load_together(&[12, 4], start, 4, &mut values));
+    assert_eq!(values, [6, 0xdbdb_dbdb]);
+    for stray in [2, 16, 4_u64.wrapping_neg(), 1 << 63] {
+        assert!(!view.load_together(&[0, stray], start, 4, &mut values));
+    }
+}

@@ -157,6 +157,27 @@ impl View {
         Ok(())
     }
 
+    /// Loads from each of `bases` plus `offset` if one check covers them all, and tells whether it did.
+    #[inline(always)]
+    pub fn load_together(&self, bases: &[u64], offset: u64, size: u64, values: &mut [u64]) -> bool {
+        let Some((to_host, mask)) = self.locate_all(bases, offset, size, Access::Read) else { return false };
+        for (base, value) in bases.iter().zip(values) {
+            *value =
+                with_cell!(base.wrapping_add(to_host), size, |cell| u64::from(cell.load(Acquire))) ^ mask;
+        }
+        true
+    }
+
+    /// As [`Self::load_together`], for stores.
+    #[inline(always)]
+    pub fn store_together(&self, bases: &[u64], offset: u64, size: u64, values: &[u64]) -> bool {
+        let Some((to_host, mask)) = self.locate_all(bases, offset, size, Access::Write) else { return false };
+        for (base, value) in bases.iter().zip(values) {
+            with_cell!(base.wrapping_add(to_host), size, |cell| cell.store((value ^ mask) as _, Release));
+        }
+        true
+    }
+
     /// Atomically replaces the value by `change` of it, and returns the old one.
     pub fn update(&mut self, address: u64, size: u64, change: impl Fn(u64) -> u64) -> Result<u64, BadAccess> {
         if address & (size - 1) != 0 {
@@ -242,6 +263,21 @@ impl View {
         }
         let window = self.open(address, size, access).map_err(|why| BadAccess { access, address, why })?;
         Ok((window.storage + (address - window.start), window.mask))
+    }
+
+    /// What turns a base into a host address, and the mask, if all are aligned and in one open window.
+    #[inline(always)]
+    fn locate_all(&self, bases: &[u64], offset: u64, size: u64, access: Access) -> Option<(u64, u64)> {
+        let window = &self.windows[slot(bases.first()?.wrapping_add(offset))];
+        let len = if access == Access::Read { window.readable } else { window.writable };
+        let (last, to_window) = (len.checked_sub(size)?, offset.wrapping_sub(window.start));
+        // Branch-free, so that it vectorises: an address outside sets the top bit of one of two distances.
+        let (distances, addresses) = bases.iter().fold((0, 0), |(distances, addresses), base| {
+            let at = base.wrapping_add(to_window);
+            (distances | at | last.wrapping_sub(at), addresses | base.wrapping_add(offset))
+        });
+        (distances >> 63 == 0 && addresses & (size - 1) == 0)
+            .then(|| (to_window.wrapping_add(window.storage), low_bytes(window.mask, size)))
     }
 
     #[cold]

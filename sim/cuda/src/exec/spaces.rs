@@ -172,7 +172,13 @@ impl Spaces<'_> {
         values: &mut Lanes,
     ) -> Result<(), Fault> {
         let address = |lane: usize| bases[lane].wrapping_add(place.offset);
+        let (global, offset) = (&*self.global, place.offset);
         match global_size(place, bases, lanes) {
+            Some(8) if lanes == Mask::MAX && global.load_together(bases, offset, 8, values) => Ok(()),
+            Some(4) if lanes == Mask::MAX && global.load_together(bases, offset, 4, values) => {
+                *values = values.map(|bits| place.ty.extend(bits));
+                Ok(())
+            }
             Some(8) => each(lanes, |lane| self.load_global(address(lane), 8).map(|bits| values[lane] = bits)),
             Some(4) => each(lanes, |lane| {
                 self.global.load(address(lane), 4).map(|bits| values[lane] = place.ty.extend(bits))
@@ -190,7 +196,10 @@ impl Spaces<'_> {
         values: &Lanes,
     ) -> Result<(), Fault> {
         let address = |lane: usize| bases[lane].wrapping_add(place.offset);
+        let (global, offset) = (&*self.global, place.offset);
         match global_size(place, bases, lanes) {
+            Some(8) if lanes == Mask::MAX && global.store_together(bases, offset, 8, values) => Ok(()),
+            Some(4) if lanes == Mask::MAX && global.store_together(bases, offset, 4, values) => Ok(()),
             Some(8) => each(lanes, |lane| self.global.store(address(lane), 8, values[lane])),
             Some(4) => each(lanes, |lane| self.global.store(address(lane), 4, values[lane])),
             _ => lanes_of(lanes).try_for_each(|lane| self.store(place, bases[lane], lane, values[lane])),
@@ -226,7 +235,11 @@ impl Spaces<'_> {
 /// The size of the access, if it is aligned and to global memory in all `lanes`.
 /// Array code is like that, and is then spared both tests and a choice of size in each lane.
 fn global_size(place: &Place, bases: &Lanes, lanes: Mask) -> Option<u64> {
-    let bits = lanes_of(lanes).fold(0, |bits, lane| bits | bases[lane].wrapping_add(place.offset));
+    let add = |bits, base: u64| bits | base.wrapping_add(place.offset);
+    let bits = match lanes {
+        Mask::MAX => bases.iter().copied().fold(0, add),
+        _ => lanes_of(lanes).map(|lane| bases[lane]).fold(0, add),
+    };
     let is_global = !matches!(place.space, Some(Space::Shared | Space::Local)) && bits < SHARED.start;
     (is_global && bits & (u64::from(place.align) - 1) == 0).then(|| place.ty.size())
 }
