@@ -10,18 +10,25 @@ pub const MACHINE_VAR: &str = "GOMPX_SIM";
 pub const SEED_VAR: &str = "GOMPX_SIM_SEED";
 pub const STATS_VAR: &str = "GOMPX_SIM_STATS";
 
+/// Whose driver a library stands for.
+#[derive(Clone, Copy)]
+pub enum Vendor {
+    Nvidia,
+    Amd,
+}
+
 pub struct Setup {
     pub machine: Machine,
     pub seed: u64,
 }
 
 /// This process's set-up. A bad one is reported once, and the driver must then fail to start.
-pub fn get() -> Option<&'static Setup> {
+pub fn get(vendor: Vendor) -> Option<&'static Setup> {
     static SETUP: OnceLock<Option<Setup>> = OnceLock::new();
-    SETUP.get_or_init(|| read().inspect_err(|problem| process::report(problem)).ok()).as_ref()
+    SETUP.get_or_init(|| read(vendor).inspect_err(|problem| process::report(problem)).ok()).as_ref()
 }
 
-fn read() -> Result<Setup, String> {
+fn read(vendor: Vendor) -> Result<Setup, String> {
     let name = variable(MACHINE_VAR).ok_or(format!(
         "a software GPU was loaded, but {MACHINE_VAR} names no machine; use gompx run --sim"
     ))?;
@@ -34,7 +41,15 @@ fn read() -> Result<Setup, String> {
             .map_err(|_| format!("{SEED_VAR}='{text}' cannot be read; it accepts a whole number from 0"))?,
     };
     if let Some(pattern) = variable(STATS_VAR) {
-        stats::record_to(&pattern).map_err(|error| format!("{STATS_VAR}: {error}"))?;
+        let path = stats::create_file(&pattern).map_err(|error| format!("{STATS_VAR}: {error}"))?;
+        let has_devices = match vendor {
+            Vendor::Nvidia => !machine.nvidia.is_empty(),
+            Vendor::Amd => !machine.amd.is_empty(),
+        };
+        // A machine without this vendor's GPUs would not have its driver to call.
+        if has_devices {
+            stats::record_to(path);
+        }
     }
     Ok(Setup { machine, seed })
 }

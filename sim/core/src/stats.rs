@@ -86,11 +86,9 @@ fn standard_stream(path: &Path) -> Option<File> {
 }
 
 /// Has this library's counters added to the file at exit.
-pub(crate) fn record_to(pattern: &str) -> io::Result<()> {
+pub(crate) fn record_to(path: PathBuf) {
     process::is_forked_child();
-    let path = create_file(pattern)?;
     OUTPUT.get_or_init(|| path);
-    Ok(())
 }
 
 // A destructor runs after every `atexit` handler, so it sees libgomp shut its devices down.

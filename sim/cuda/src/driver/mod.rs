@@ -54,7 +54,7 @@ impl Driver {
     /// Starts the driver on the machine that the environment names.
     pub fn start() -> Result {
         Self::start_with(|| {
-            let setup = setup::get().ok_or(CUresult::CUDA_ERROR_UNKNOWN)?;
+            let setup = setup::get(setup::Vendor::Nvidia).ok_or(CUresult::CUDA_ERROR_UNKNOWN)?;
             let visible = std::env::var_os("CUDA_VISIBLE_DEVICES");
             Self::new(
                 &setup.machine,

@@ -22,7 +22,7 @@ pub fn running() -> Result<&'static Runtime> {
 /// On a machine with no AMD GPU the real runtime fails to start. This one offers just the CPU,
 /// because GCC 16's plugin ends the process on that failure, even if another vendor has GPUs.
 fn settings() -> Result<Settings> {
-    let setup = setup::get().ok_or(Error::OutOfResources)?;
+    let setup = setup::get(setup::Vendor::Amd).ok_or(Error::OutOfResources)?;
     Ok(Settings {
         gpus: setup.machine.amd.clone(),
         seed: setup.seed,

@@ -64,7 +64,7 @@ impl Launch {
         let teams = dispatch.teams().into_iter().try_fold(1, u64::checked_mul).filter(|&count| count > 0);
         let teams = Grid::new(teams.ok_or(LaunchError::GridSize(dispatch.grid_size))?, capacity as usize);
         stats::update(|stats| stats.kernels += 1);
-        Ok(Self { teams, view: dispatch.gpu.view(), dispatch })
+        Ok(Self { teams, view: dispatch.gpu.kernel_view(), dispatch })
     }
 
     pub fn advance(&mut self, rng: &mut Rng) -> Result<Step, LaunchError> {

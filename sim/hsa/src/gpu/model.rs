@@ -1,7 +1,7 @@
 //! What differs between the GPUs.
 
 use gompx_sim_core::machine::{AmdGpu, AmdIsa};
-use gompx_sim_core::memory::{Memory, Reach, View};
+use gompx_sim_core::memory::{FaultsOn, Memory, Reach, View};
 
 pub const SIMDS_PER_CU: u32 = 4;
 pub const LDS_BYTES: u32 = 64 << 10;
@@ -23,9 +23,19 @@ impl Gpu {
         Self { device, xnack_on: spec.xnack && requested_xnack.unwrap_or(spec.apu), spec, memory }
     }
 
-    /// Memory as its kernels and copy engines see it.
+    /// The memory that its kernels and copy engines reach.
     pub fn view(&self) -> View {
         View::new(self.memory, Reach::Kernel { device: self.device, pageable: self.xnack_on })
+    }
+
+    /// Memory as its kernels see it, which unlike copies migrate pages.
+    pub fn kernel_view(&self) -> View {
+        self.view().faulting_on(match (self.spec.apu, self.xnack_on) {
+            (true, _) => FaultsOn::Nothing,
+            (false, true) => FaultsOn::ManagedAndPageable,
+            // The header lets any access under `AGENT_ACCESSIBLE` fault and migrate.
+            (false, false) => FaultsOn::Managed,
+        })
     }
 
     pub fn processor(&self) -> &'static str {

@@ -80,7 +80,7 @@ impl Runtime {
     pub fn pointer_info(&self, address: u64) -> (hsa_amd_pointer_info_t, Vec<u64>) {
         let Some(block) = self.memory.find(address) else { return Default::default() };
         let (kind, start, size, flags) = match (block.kind(), self.lock_at(address)) {
-            (Kind::Registered, None) => return Default::default(),
+            (Kind::Registered | Kind::Managed, None) => return Default::default(),
             (Kind::Registered, Some(lock)) => {
                 (HSA_EXT_POINTER_TYPE_LOCKED, lock.start, lock.end - lock.start, None)
             }

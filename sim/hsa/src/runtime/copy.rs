@@ -111,7 +111,7 @@ impl Runtime {
         })
     }
 
-    /// A copy engine reaches what its GPU's kernels reach, and faults as they do.
+    /// A copy engine reaches what its GPU's kernels reach, and fails as they do, but migrates nothing.
     fn submit_copy(
         &'static self,
         copier: &'static Agent,
@@ -121,7 +121,7 @@ impl Runtime {
     ) -> Result<()> {
         self.submit(after, Some(completion), move || {
             let mut view = copier.gpu.as_ref().map_or_else(|| self.driver_view(), |gpu| gpu.view());
-            let Err(bad) = self.with_stable_mappings(|| copy(&mut view)) else { return true };
+            let Err(bad) = copy(&mut view) else { return true };
             process::report(format_args!("fault in an asynchronous copy: {bad}"));
             self.raise_memory_fault(copier, Some(bad), Vec::from_iter(self.signals.get(completion)));
             false

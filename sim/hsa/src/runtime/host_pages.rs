@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::PoisonError;
 
 use gompx_capi::hsa::*;
-use gompx_sim_core::memory::{Kind, PAGE};
+use gompx_sim_core::memory::{self, Advice, Grant, Location, PAGE};
 use gompx_sim_core::process::lock;
 use rangemap::RangeMap;
 
@@ -19,15 +18,13 @@ pub struct HostPages {
     /// They may overlap.
     locks: Vec<(Range<u64>, Devices)>,
     svm: RangeMap<u64, SvmAttributes>,
-    /// The result of both, as the address space has it.
-    mapped: RangeMap<u64, Devices>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
 struct SvmAttributes {
     /// By device, the last of the three access attributes that was set.
     access: BTreeMap<usize, hsa_amd_svm_attribute_t>,
-    /// Remembered and reported, but without effect.
+    /// The other attributes. Only those in [`Runtime::advice`] have an effect.
     hints: BTreeMap<hsa_amd_svm_attribute_t, u64>,
 }
 
@@ -35,6 +32,10 @@ impl SvmAttributes {
     fn devices(&self) -> Devices {
         let granted = self.access.iter().filter(|&(_, &access)| access != HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS);
         granted.map(|(&device, _)| device).collect()
+    }
+
+    fn hint(&self, hint: hsa_amd_svm_attribute_t) -> u64 {
+        self.hints.get(&hint).copied().unwrap_or(0)
     }
 
     fn access_of(&self, gpu: &Gpu) -> hsa_amd_svm_attribute_t {
@@ -134,8 +135,29 @@ impl Runtime {
             attributes.access.extend(&changes.access);
             attributes.hints.extend(&changes.hints);
         });
+        for (part, attributes) in parts(&host.svm, &span) {
+            self.advice(&attributes).for_each(|advice| self.memory.advise(part.clone(), advice));
+        }
         self.remap(&mut host);
         Ok(())
+    }
+
+    /// What the attributes mean for the residency of their pages.
+    fn advice(&self, attributes: &SvmAttributes) -> impl Iterator<Item = Advice> {
+        let preferred = self.location(attributes.hint(HSA_AMD_SVM_ATTRIB_PREFERRED_LOCATION)).ok();
+        let may_duplicate = [HSA_AMD_SVM_ATTRIB_READ_ONLY, HSA_AMD_SVM_ATTRIB_READ_MOSTLY]
+            .into_iter()
+            .any(|hint| attributes.hint(hint) != 0);
+        let in_place = attributes.access.iter().map(|(&device, &access)| {
+            Advice::AccessedBy(device, access == HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE_IN_PLACE)
+        });
+        [Advice::Prefer(preferred), Advice::ReadMostly(may_duplicate)].into_iter().chain(in_place)
+    }
+
+    /// An APU's memory is the host's.
+    fn location(&self, agent: u64) -> Result<Location> {
+        let discrete = self.agent(agent)?.gpu.as_ref().filter(|gpu| !gpu.spec.apu);
+        Ok(discrete.map_or(Location::Host, |gpu| Location::Device(gpu.device)))
     }
 
     /// Answers with what is true of the whole range.
@@ -165,8 +187,7 @@ impl Runtime {
                     } else {
                         0
                     };
-                    pair.value = uniform(&|attributes| attributes.hints.get(&hint).copied().unwrap_or(0))
-                        .unwrap_or(mixed.into());
+                    pair.value = uniform(&|attributes| attributes.hint(hint)).unwrap_or(mixed.into());
                 }
                 _ => return Err(Error::InvalidArgument),
             }
@@ -174,7 +195,6 @@ impl Runtime {
         Ok(())
     }
 
-    /// Pages have no residence here, so a prefetch only notes where they were sent.
     pub fn prefetch(
         &'static self,
         start: u64,
@@ -184,8 +204,9 @@ impl Runtime {
         completion: u64,
     ) -> Result<()> {
         let span = self.svm_pages(start, size)?;
-        self.agent(agent)?;
+        let to = self.location(agent)?;
         self.submit(after, (completion != 0).then_some(completion), move || {
+            self.memory.prefetch(span.clone(), to);
             modify(&mut lock(&self.host_pages).svm, &span, |attributes| {
                 attributes.hints.insert(HSA_AMD_SVM_ATTRIB_PREFETCH_LOCATION, agent);
             });
@@ -199,50 +220,39 @@ impl Runtime {
         Ok(span)
     }
 
-    /// Whether a range starts and ends in mapped memory that does not come from a pool.
+    /// Whether a range is mapped, and neither starts nor ends in memory from a pool.
     fn is_users(&self, span: &Range<u64>) -> bool {
         let mut view = self.driver_view();
-        [span.start, span.end - PAGE].into_iter().all(|page| {
-            self.memory.find(page).is_none_or(|block| block.kind() == Kind::Registered)
-                && view.load(page, 1).is_ok()
-        })
+        let ends_are_users = [span.start, span.end - PAGE].into_iter().all(|page| {
+            self.memory.find(page).is_none_or(|block| block.is_users()) && view.load(page, 1).is_ok()
+        });
+        ends_are_users && memory::unmapped_parts(span.clone()).is_empty()
     }
 
     /// Brings the address space into line with the locks and attributes.
     fn remap(&self, host: &mut HostPages) {
-        let granted = host.svm.iter().map(|(range, attributes)| (range.clone(), attributes.devices()));
-        let mut wanted = RangeMap::from_iter(granted.filter(|(_, devices)| !devices.is_empty()));
+        self.forget_unmapped(host);
+        let mut wanted =
+            RangeMap::from_iter(host.svm.iter().map(|(range, svm)| (range.clone(), (false, svm.devices()))));
         for (range, devices) in &host.locks {
-            modify(&mut wanted, &(range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE)), |all| {
-                all.extend(devices)
+            let span = range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE);
+            modify(&mut wanted, &span, |(is_pinned, all)| {
+                *is_pinned = true;
+                all.extend(devices);
             });
         }
-
-        let _no_device_runs = self.remapping.write().unwrap_or_else(PoisonError::into_inner);
-        let has = |map: &RangeMap<_, _>, entry: (&Range<u64>, &Devices)| {
-            map.get_key_value(&entry.0.start) == Some(entry)
-        };
-        let stale = Vec::from_iter(
-            host.mapped.iter().filter(|&entry| !has(&wanted, entry)).map(|(range, _)| range.clone()),
-        );
-        for range in stale {
-            self.memory.free(range.start);
-            host.mapped.remove(range);
-        }
-        for (range, devices) in wanted {
-            // A range that the program has unmapped since cannot be registered, and stays out of reach.
-            if !has(&host.mapped, (&range, &devices))
-                && let Ok(block) = self.memory.register(range.start, range.end - range.start)
-            {
-                self.memory.set_access(&block, devices.iter().copied());
-                host.mapped.insert(range, devices);
-            }
-        }
+        let grants =
+            wanted.into_iter().map(|(pages, (is_pinned, devices))| Grant { pages, is_pinned, devices });
+        self.memory.replace_grants(grants.filter(|grant| grant.is_pinned || !grant.devices.is_empty()));
     }
 
-    /// Runs device work, during which the mappings of host pages stay as they are.
-    pub(super) fn with_stable_mappings<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _stable = self.remapping.read().unwrap_or_else(PoisonError::into_inner);
-        work()
+    /// Attributes end with their mapping. The kernel driver is told of `munmap`; this one must look.
+    fn forget_unmapped(&self, host: &mut HostPages) {
+        let holes =
+            Vec::from_iter(host.svm.iter().flat_map(|(range, _)| memory::unmapped_parts(range.clone())));
+        for hole in holes {
+            host.svm.remove(hole.clone());
+            self.memory.forget_pages(hole);
+        }
     }
 }

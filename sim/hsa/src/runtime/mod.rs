@@ -16,7 +16,7 @@ mod queue;
 mod signal;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use gompx_sim_core::engine::Engine;
@@ -62,8 +62,6 @@ pub struct Runtime {
     started: Instant,
     allocations: Mutex<BTreeMap<u64, Allocation>>,
     host_pages: Mutex<HostPages>,
-    /// Held for writing while host pages are mapped anew, so that no device sees the gap.
-    remapping: RwLock<()>,
     signals: Handles<Signal>,
     queues: Handles<Queue>,
     code_objects: Handles<Vec<u8>>,
@@ -93,7 +91,6 @@ impl Runtime {
             started: Instant::now(),
             allocations: Mutex::default(),
             host_pages: Mutex::default(),
-            remapping: RwLock::default(),
             signals: Handles::new(Error::InvalidSignal),
             queues: Handles::new(Error::InvalidQueue),
             code_objects: Handles::new(Error::InvalidCodeObject),

@@ -75,10 +75,9 @@ impl PacketProcessor {
         }
         let chosen = rng.usize(..self.active.len());
         let step = match &mut self.active[chosen].work {
-            Work::Kernel { name, launch } => self
-                .runtime
-                .with_stable_mappings(|| launch.advance(rng))
-                .map_err(|error| Failure::of_kernel(name, error))?,
+            Work::Kernel { name, launch } => {
+                launch.advance(rng).map_err(|error| Failure::of_kernel(name, error))?
+            }
             Work::Barrier { dependencies, needs_all } => {
                 let met = dependencies.iter().filter(|signal| self.runtime.demand(signal) == 0).count();
                 let needed = if *needs_all { dependencies.len() } else { 1 };

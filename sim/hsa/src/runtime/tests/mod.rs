@@ -1,6 +1,7 @@
 mod loader;
 mod memory;
 mod queues;
+mod residency;
 
 use gompx_capi::hsa::*;
 use gompx_sim_core::machine::Machine;
