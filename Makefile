@@ -8,7 +8,7 @@ DIST := target/dist
 # A compiler that the user names replaces the toolchains that would be downloaded.
 ifeq ($(origin CC)$(origin FC),defaultdefault)
 TOOLCHAIN := $(GCC)
-TEST_TOOLCHAINS := 12 16
+TEST_TOOLCHAINS := 12 13 14 15 16
 else
 TOOLCHAIN := own
 TEST_TOOLCHAINS := own
@@ -26,6 +26,9 @@ dist:
 	@$(call put,gompx,bin/gompx)
 	@$(call put,libgompx_nvptx.so,lib/gompx/libgomp-plugin-nvptx.so.1)
 	@$(call put,libgompx_gcn.so,lib/gompx/libgomp-plugin-gcn.so.1)
+	@$(call put,libgompx_companion.so,lib/gompx/libgompx.so.1)
+	@ln -sf libgompx.so.1 $(DIST)/lib/gompx/libgompx.so
+	@install -CD -m644 -t $(DIST)/include capi-headers/include/gompx.h capi-headers/include/gompx.f90
 	@$(call put,libgompx_sim_cuda.so,lib/gompx/sim/libcuda.so.1)
 	@$(call put,libgompx_sim_hsa.so,lib/gompx/sim/libhsa-runtime64.so.1)
 

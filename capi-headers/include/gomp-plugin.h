@@ -122,6 +122,11 @@ bool GOMP_OFFLOAD_host2dev(int device, void *to, const void *from, size_t size);
 bool GOMP_OFFLOAD_dev2host(int device, void *to, const void *from, size_t size);
 bool GOMP_OFFLOAD_dev2dev(int device, void *to, const void *from, size_t size);
 bool GOMP_OFFLOAD_memset(int device, void *to, int byte, size_t size);
+void *GOMP_OFFLOAD_managed_alloc(int device, size_t size);
+bool GOMP_OFFLOAD_managed_free(int device, void *block);
+int GOMP_OFFLOAD_is_accessible_ptr(int device, const void *start, size_t size);
+bool GOMP_OFFLOAD_page_locked_host_alloc(void **block, size_t size);
+bool GOMP_OFFLOAD_page_locked_host_free(void *block);
 void GOMP_OFFLOAD_run(int device, void *kernel, void *vars, void **args);
 
 #endif

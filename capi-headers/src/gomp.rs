@@ -153,6 +153,15 @@ unsafe extern "C" {
         byte: ::core::ffi::c_int,
         size: usize,
     ) -> bool;
+    pub fn GOMP_OFFLOAD_managed_alloc(device: ::core::ffi::c_int, size: usize) -> *mut ::core::ffi::c_void;
+    pub fn GOMP_OFFLOAD_managed_free(device: ::core::ffi::c_int, block: *mut ::core::ffi::c_void) -> bool;
+    pub fn GOMP_OFFLOAD_is_accessible_ptr(
+        device: ::core::ffi::c_int,
+        start: *const ::core::ffi::c_void,
+        size: usize,
+    ) -> ::core::ffi::c_int;
+    pub fn GOMP_OFFLOAD_page_locked_host_alloc(block: *mut *mut ::core::ffi::c_void, size: usize) -> bool;
+    pub fn GOMP_OFFLOAD_page_locked_host_free(block: *mut ::core::ffi::c_void) -> bool;
     pub fn GOMP_OFFLOAD_run(
         device: ::core::ffi::c_int,
         kernel: *mut ::core::ffi::c_void,

@@ -3,6 +3,7 @@
 pub mod gomp;
 pub mod hsa;
 pub mod private;
+pub mod user;
 
 /// The offsets that GCC's `mkoffload` and device libraries use, which the header must reproduce.
 const _: () = {

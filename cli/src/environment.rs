@@ -23,6 +23,9 @@ pub struct Options {
     /// Use GCC's own plugins from this directory instead
     #[arg(long, value_name = "DIR")]
     stock: Option<PathBuf>,
+    /// Use the plugins alone, without preloading libgompx.so.1
+    #[arg(long)]
+    no_companion: bool,
 }
 
 #[derive(clap::Args)]
@@ -46,7 +49,13 @@ impl Environment {
             Some(directory) => vec![stock_directory(directory)?],
             None => [users_plugin_directories()?, vec![install.plugin_directory()?]].concat(),
         };
-        let mut environment = Self::new(install, &options.machine, plugins)?;
+        let mut environment = Self::new(install, &options.machine, plugins.clone())?;
+        if options.stock.is_some() {
+            // For a program that has the companion linked in.
+            environment.set("LIBGOMP_PLUGIN_PATH", &plugins[0]);
+        } else if !options.no_companion {
+            environment.set("LD_PRELOAD", preload(&install.companion()?));
+        }
         if let Some(seed) = options.sim_seed {
             environment.set(setup::SEED_VAR, seed.to_string());
         }
@@ -95,6 +104,15 @@ fn library_path(directories: &[PathBuf]) -> Result<OsString> {
     let inherited = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
     let entries = directories.iter().map(|directory| directory.as_os_str()).chain(inherited.as_deref());
     Ok(Vec::from_iter(entries).join(":".as_ref()))
+}
+
+fn preload(companion: &Path) -> OsString {
+    // The loader splits the list at spaces too. The bare name is found on the library path.
+    let has_space = companion.as_os_str().as_encoded_bytes().contains(&b' ');
+    let entry = companion.file_name().filter(|_| has_space).unwrap_or(companion.as_os_str());
+    // After the user's own, since a sanitizer's runtime insists on being first.
+    let inherited = env::var_os("LD_PRELOAD").filter(|list| !list.is_empty());
+    Vec::from_iter(inherited.as_deref().into_iter().chain([entry])).join(":".as_ref())
 }
 
 fn stock_directory(directory: &Path) -> Result<PathBuf> {

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 pub const PLUGINS: [&str; 2] = ["libgomp-plugin-nvptx.so.1", "libgomp-plugin-gcn.so.1"];
-pub const CUDA_DRIVER: &str = "libcuda.so.1";
+const COMPANION: &str = "libgompx.so.1";
+const CUDA_DRIVER: &str = "libcuda.so.1";
 pub const HSA_RUNTIME: &str = "libhsa-runtime64.so.1";
 
 /// The tree around this executable, wherever it has been moved.
@@ -23,6 +24,10 @@ impl Install {
 
     pub fn plugin_directory(&self) -> Result<PathBuf> {
         holding(self.libraries.clone(), &PLUGINS)
+    }
+
+    pub fn companion(&self) -> Result<PathBuf> {
+        Ok(holding(self.libraries.clone(), &[COMPANION])?.join(COMPANION))
     }
 
     /// Apart from the plugins, so that a software GPU never hides a real driver unasked.

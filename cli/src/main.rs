@@ -25,7 +25,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Run a program with gompx's plugins
+    /// Run a program with gompx's plugins and companion library
     ///
     /// The program replaces this process, so the command fits under mpirun and srun. Plugins in the
     /// directories of LIBGOMP_PLUGIN_PATH, which are separated by colons, win over gompx's own.

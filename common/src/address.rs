@@ -4,7 +4,9 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::{fmt, ptr};
 
-/// A location in a device's address space. Host code cannot dereference it.
+/// A location in a device's address space. Host code cannot dereference it, unless it is
+/// known to be in pinned, managed or shared memory, which has one address on both sides.
+#[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeviceAddr(pub u64);
 
@@ -32,6 +34,7 @@ impl fmt::Display for DeviceAddr {
 }
 
 /// A range of device memory that exists, and so does not wrap.
+#[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     pub start: DeviceAddr,
@@ -121,6 +124,12 @@ impl<'a> HostTarget<'a> {
         self.len
     }
 
+    pub fn fill_with(self, byte: u8) {
+        assert!(!self.start.is_null());
+        // SAFETY: the type vouches for this many bytes.
+        unsafe { self.start.cast::<u8>().write_bytes(byte, self.len) }
+    }
+
     /// Copies `source` here.
     ///
     /// # Panics
@@ -129,6 +138,12 @@ impl<'a> HostTarget<'a> {
         assert!(self.len == source.len && !self.start.is_null() && !source.start.is_null());
         // SAFETY: both types vouch for this many bytes.
         unsafe { ptr::copy(source.start.cast::<u8>(), self.start.cast(), self.len) }
+    }
+}
+
+impl<'a> From<HostTarget<'a>> for HostSource<'a> {
+    fn from(target: HostTarget<'a>) -> Self {
+        Self { start: target.start, len: target.len, borrow: PhantomData }
     }
 }
 

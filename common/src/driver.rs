@@ -5,10 +5,12 @@
 use std::ffi::CStr;
 
 use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
-use crate::capability::{DeviceInfo, Requires};
-use crate::error::{Result, Unavailable};
+use crate::capability::DeviceInfo;
+use crate::error::{Error, Result, Unavailable};
 use crate::image::{Code, Image};
 use crate::launch::{Geometry, Request};
+use crate::link::SharedKind;
+use crate::sharing::Wish;
 
 /// A vendor's driver library, loaded and started.
 pub trait Driver: Sized + Send + Sync + 'static {
@@ -21,12 +23,30 @@ pub trait Driver: Sized + Send + Sync + 'static {
     type Gpu: Gpu;
 
     /// Called once. It creates nothing on a device, so that a rank pays only for those it uses.
-    fn start(requires: Requires) -> Result<Self, Unavailable>;
+    fn start(sharing: Wish) -> Result<Self, Unavailable>;
 
     fn devices(&self) -> &[DeviceInfo];
 
     /// Opens the device at `index` in [`Self::devices`].
     fn open(&'static self, index: usize) -> Result<Self::Gpu>;
+
+    /// Whether pinned and managed memory come from the driver. If not, they are pages that it admits.
+    const ALLOCATES_HOST_MEMORY: bool = false;
+
+    /// Memory that all of the driver's devices reach, and that outlives their being open.
+    fn allocate_host(&'static self, _: SharedKind, _index: usize, _len: u64) -> Result<DeviceAddr> {
+        Err(Error::OutOfMemory { call: "allocate_host" })
+    }
+
+    fn free_host(&'static self, _: SharedKind, _index: usize, start: DeviceAddr) -> Result<()> {
+        Err(Error::BadHostFree(start))
+    }
+
+    /// Lets all devices reach whole pages of host memory at the host's address, or fails.
+    fn admit(&'static self, kind: SharedKind, chunk: Span) -> Result<()>;
+
+    /// Undoes `admit`.
+    fn dismiss(&'static self, kind: SharedKind, chunk: Span) -> Result<()>;
 }
 
 /// Device memory as the driver hands it out.
@@ -68,6 +88,12 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
     /// The allocation that holds `address`, for memory that another library allocated.
     fn foreign_allocation(&self, address: DeviceAddr) -> Result<Foreign>;
 
+    /// Whether kernels reach a range that another library allocated.
+    fn reaches_foreign(&self, start: DeviceAddr, len: u64) -> Result<bool>;
+
+    /// Applies to managed or shared memory, before any later kernel. False if the driver has no such thing.
+    fn advise(&self, range: Span, advice: Advice) -> Result<bool>;
+
     /// The source has been read on return, and all later work on the device sees the data.
     fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()>;
 
@@ -96,9 +122,27 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
     fn run(&self, kernel: &Self::Kernel, launch: Launch) -> Result<Ending>;
 }
 
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advice {
+    Prefetch(Location),
+    Prefer(Location),
+    ReadMostly(bool),
+    /// Coherent with the host only between kernels.
+    CoarseGrained(bool),
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    Host,
+    Device,
+}
+
 /// What a driver knows of an address.
 pub enum Foreign {
     Within(Span),
+    /// Nothing of the driver's, so at best host memory.
     Invalid,
     /// The copy itself will tell.
     Unknown,

@@ -19,6 +19,8 @@ pub enum Error {
     NotDeviceMemory(DeviceAddr),
     #[error("invalid device address\n{0} is not the start of a live block; was it freed already?")]
     BadFree(DeviceAddr),
+    #[error("{0} is not the start of a live pinned or managed block; was it freed already?")]
+    BadHostFree(DeviceAddr),
     #[error("invalid host address\nthe host's side of the copy is a null pointer")]
     NullHostAddress,
     #[error("invalid host or device address\n{0} is both the source and the target of the copy")]

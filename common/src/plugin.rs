@@ -1,76 +1,104 @@
-//! The devices that libgomp is shown, and which of them are open.
+//! The devices that libgomp is shown, how each maps data, and which of them are open.
 
 use std::ffi::{CStr, CString};
-use std::sync::{LazyLock, PoisonError, RwLock, TryLockError};
+use std::sync::{Mutex, PoisonError, RwLock, TryLockError};
 
+use crate::address::{DeviceAddr, Span};
 use crate::capability::{DeviceInfo, Requires};
 use crate::device::Device;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
-use crate::{debug, pool, settings};
+use crate::link::SharedKind;
+use crate::pool::{self, Spans};
+use crate::sync::lock;
+use crate::{debug, log};
+
+/// What is done with a device, and why.
+pub enum Verdict {
+    Hidden(String),
+    Copies(String),
+    ZeroCopy,
+}
 
 pub struct Plugin<D: Driver> {
-    driver: D,
+    driver: &'static D,
     /// By libgomp's ordinal, which skips the devices that cannot run the program.
     slots: Vec<Slot<D>>,
+    /// The chunks of pinned and managed memory that all of these devices reach.
+    reachable: Mutex<Spans>,
 }
 
 struct Slot<D: Driver> {
     /// In the driver's list.
     index: usize,
+    info: DeviceInfo,
+    zero_copy: bool,
     uid: Option<CString>,
     open: RwLock<Option<Device<D::Gpu>>>,
 }
 
 impl<D: Driver> Plugin<D> {
-    /// Lists each device for which `objection` has nothing to say.
-    pub fn new(driver: D, objection: impl Fn(&DeviceInfo) -> Option<String>) -> Self {
+    pub fn new(driver: &'static D, devices: &[DeviceInfo], judge: impl Fn(&DeviceInfo) -> Verdict) -> Self {
         let mut slots = Vec::new();
-        for (index, info) in driver.devices().iter().enumerate() {
-            match objection(info) {
-                Some(reason) => debug!("not using {}: {reason}", label::<D>(index, info)),
-                None => {
-                    let uid = info.uid.as_deref().and_then(|uid| CString::new(uid).ok());
-                    slots.push(Slot { index, uid, open: RwLock::new(None) });
+        for (index, info) in devices.iter().enumerate() {
+            let (verdict, label) = (judge(info), label::<D>(index, info));
+            match &verdict {
+                Verdict::Hidden(reason) => {
+                    debug!("{label}, is hidden: {reason}");
+                    continue;
                 }
+                Verdict::Copies(reason) => debug!("{label}, copies mapped data: {reason}"),
+                Verdict::ZeroCopy => debug!("{label}, runs zero-copy: {}", info.sharing_reason),
             }
+            let uid = info.uid.as_deref().and_then(|uid| CString::new(uid).ok());
+            let zero_copy = matches!(verdict, Verdict::ZeroCopy);
+            slots.push(Slot { index, info: info.clone(), zero_copy, uid, open: RwLock::new(None) });
         }
-        Self { driver, slots }
+        Self { driver, slots, reachable: Mutex::default() }
     }
 
-    /// The number of devices, or `None` if there are some but none can run the program.
-    pub fn count(&self) -> Option<usize> {
-        (!self.slots.is_empty() || self.driver.devices().is_empty()).then_some(self.slots.len())
+    pub fn count(&self) -> usize {
+        self.slots.len()
     }
 
     pub fn uid(&self, ordinal: usize) -> Result<Option<&CStr>> {
         Ok(self.slot(ordinal)?.uid.as_deref())
     }
 
-    /// Fails unless the device can run a program that requires `requires`.
+    pub fn can_share(&self, ordinal: usize) -> bool {
+        self.slot(ordinal).is_ok_and(|slot| slot.info.can_share())
+    }
+
+    pub fn is_zero_copy(&self, ordinal: usize) -> bool {
+        self.slot(ordinal).is_ok_and(|slot| slot.zero_copy)
+    }
+
+    /// For a library that is opened after the devices were listed, whose `requires` came too late for that.
     pub fn check(&self, ordinal: usize, requires: Requires) -> Result<()> {
-        let index = self.slot(ordinal)?.index;
-        let info = &self.driver.devices()[index];
-        match info.shortfall(requires) {
-            Some(reason) => {
-                Err(Error::Explained(reason).during(format!("cannot use {}", label::<D>(index, info))))
-            }
+        let slot = self.slot(ordinal)?;
+        let too_late = "a library requires shared memory, but was opened after the device had begun to copy; \
+                        open it before the first OpenMP device call";
+        match slot
+            .info
+            .shortfall(requires)
+            .or((requires.needs_shared_memory() && !slot.zero_copy).then(|| too_late.into()))
+        {
+            Some(reason) => Err(Error::Explained(reason).during(format!("cannot use {}", slot.label()))),
             None => Ok(()),
         }
     }
 
-    pub fn open(&'static self, ordinal: usize) -> Result<()> {
-        static POOL_LIMIT: LazyLock<Option<u64>> =
-            LazyLock::new(|| settings::size(c"GOMPX_POOL_LIMIT", 0..=u64::MAX));
+    pub fn open(&self, ordinal: usize) -> Result<()> {
         let slot = self.slot(ordinal)?;
-        let info = &self.driver.devices()[slot.index];
-        let label = label::<D>(slot.index, info);
         let mut open = slot.open.write().unwrap_or_else(PoisonError::into_inner);
         if open.is_none() {
-            let gpu =
-                self.driver.open(slot.index).map_err(|error| error.during(format!("cannot open {label}")))?;
-            let pool_limit = POOL_LIMIT.unwrap_or_else(|| pool::default_limit(info.memory_bytes));
-            *open = Some(Device::new(gpu, label, pool_limit));
+            let gpu = self
+                .driver
+                .open(slot.index)
+                .map_err(|error| error.during(format!("cannot open {}", slot.label())))?;
+            let pool_limit =
+                pool::users_limit().unwrap_or_else(|| pool::default_limit(slot.info.memory_bytes));
+            *open = Some(Device::new(gpu, slot.label(), slot.zero_copy, pool_limit));
         }
         Ok(())
     }
@@ -95,12 +123,54 @@ impl<D: Driver> Plugin<D> {
         work(open.as_ref().ok_or(Error::NotOpen)?)
     }
 
+    pub fn for_open_devices(&self, mut work: impl FnMut(&Device<D::Gpu>) -> Result<()>) -> Result<()> {
+        (0..self.count()).try_for_each(|ordinal| match self.with_device(ordinal, &mut work) {
+            Err(Error::NotOpen) => Ok(()),
+            result => result,
+        })
+    }
+
+    pub fn allocate_host(&self, kind: SharedKind, ordinal: usize, len: u64) -> Result<Span> {
+        let chunk = Span { start: self.driver.allocate_host(kind, self.slot(ordinal)?.index, len)?, len };
+        lock(&self.reachable).insert(chunk);
+        Ok(chunk)
+    }
+
+    pub fn free_host(&self, kind: SharedKind, ordinal: usize, chunk: Span) -> Result<()> {
+        lock(&self.reachable).remove(chunk.start);
+        self.driver.free_host(kind, self.slot(ordinal)?.index, chunk.start)
+    }
+
+    /// Lets the devices reach a chunk that their driver did not allocate.
+    pub fn admit(&self, kind: SharedKind, chunk: Span) -> Result<()> {
+        self.driver.admit(kind, chunk)?;
+        lock(&self.reachable).insert(chunk);
+        Ok(())
+    }
+
+    pub fn dismiss(&self, kind: SharedKind, chunk: Span) {
+        if lock(&self.reachable).remove(chunk.start).is_some() {
+            log::ignore_failure(self.driver.dismiss(kind, chunk));
+        }
+    }
+
+    /// Whether the device reaches an address in a pinned or managed block.
+    pub fn reaches_block(&self, ordinal: usize, address: DeviceAddr) -> bool {
+        self.can_share(ordinal) || lock(&self.reachable).containing(address).is_some()
+    }
+
     fn slot(&self, ordinal: usize) -> Result<&Slot<D>> {
         self.slots.get(ordinal).ok_or(Error::NotOpen)
     }
 }
 
-/// Uses the driver's number, which is the one in `gompx devices` and `*_VISIBLE_DEVICES`.
+impl<D: Driver> Slot<D> {
+    fn label(&self) -> String {
+        label::<D>(self.index, &self.info)
+    }
+}
+
+/// Uses the driver's number, which is the one in `gompx devices`.
 fn label<D: Driver>(index: usize, info: &DeviceInfo) -> String {
     format!("{} device {index}, {}", D::VENDOR.to_string_lossy(), info.name)
 }

@@ -2,7 +2,9 @@
 
 use std::ffi::{CStr, c_char};
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
+use crate::error::{Error, Result};
 use crate::log;
 
 unsafe extern "C" {
@@ -42,6 +44,31 @@ pub fn count(name: &CStr, range: RangeInclusive<u32>) -> Option<u32> {
     read(name, &format!("a whole number from {} to {}", range.start(), range.end()), |text| {
         text.parse().ok().filter(|count| range.contains(count))
     })
+}
+
+/// One of a few words.
+pub fn choice<T: Copy>(name: &CStr, choices: &[(&str, T)]) -> Option<T> {
+    let words = Vec::from_iter(choices.iter().map(|&(word, _)| word));
+    read(name, &format!("one of: {}", words.join(", ")), |text| {
+        choices.iter().find(|&&(word, _)| word == text).map(|&(_, value)| value)
+    })
+}
+
+/// The size of each team's low-latency pool that `GOMPX_LOWLAT_POOL` asks for, on a GPU that allows `limit`.
+pub fn low_latency_pool(limit: u32) -> Result<Option<u32>> {
+    /// `Some(None)` is "max".
+    static WANTED: LazyLock<Option<Option<u64>>> = LazyLock::new(|| {
+        read(c"GOMPX_LOWLAT_POOL", "'max', or a size in bytes or with K", |text| match text {
+            "max" => Some(None),
+            size => parse_size(size).map(Some),
+        })
+    });
+    match WANTED.map(|bytes| bytes.unwrap_or(limit.into())) {
+        Some(bytes) if bytes > limit.into() => Err(Error::Explained(format!(
+            "GOMPX_LOWLAT_POOL asks for {bytes} bytes, and the limit on this GPU is {limit}; 'max' asks for that"
+        ))),
+        bytes => Ok(bytes.map(|bytes| bytes as u32)),
+    }
 }
 
 fn parse_size(text: &str) -> Option<u64> {

@@ -10,6 +10,9 @@ use crate::target::Target;
 
 pub struct Agent {
     pub handle: hsa_agent_t,
+    /// The CPU that `host_pool` belongs to.
+    pub host: hsa_agent_t,
+    pub has_svm: bool,
     pub target: Target,
     pub capacity: Capacity,
     /// Coarse-grained: coherent with the host only between kernels, and fast.
@@ -19,6 +22,7 @@ pub struct Agent {
 }
 
 struct Pool {
+    owner: hsa_agent_t,
     handle: hsa_amd_memory_pool_t,
     segment: u32,
     /// Zero unless the pool is global and can be allocated from.
@@ -95,8 +99,15 @@ fn describe(hsa: &Hsa, handle: hsa_agent_t, host_pools: &[Pool]) -> Result<Optio
         sharing_reason: sharing_reason(target.xnack, is_apu).into(),
         features: features.into_iter().filter_map(|(name, present)| present.then_some(name)).collect(),
     };
-    let agent =
-        Agent { handle, target, capacity, device_pool: device_pool.handle, host_pool: host_pool.handle };
+    let agent = Agent {
+        handle,
+        host: host_pool.owner,
+        has_svm,
+        target,
+        capacity,
+        device_pool: device_pool.handle,
+        host_pool: host_pool.handle,
+    };
     Ok(Some((agent, device)))
 }
 
@@ -121,7 +132,7 @@ fn pools(hsa: &Hsa, agent: hsa_agent_t) -> Result<Vec<Pool>> {
         let usable =
             segment == HSA_AMD_SEGMENT_GLOBAL && number(HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED)? != 0;
         let flags = if usable { number(HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)? as u32 } else { 0 };
-        Ok(Pool { handle, segment, flags, size: number(HSA_AMD_MEMORY_POOL_INFO_SIZE)? })
+        Ok(Pool { owner: agent, handle, segment, flags, size: number(HSA_AMD_MEMORY_POOL_INFO_SIZE)? })
     };
     list!(hsa, hsa_amd_agent_iterate_memory_pools(agent))?.into_iter().map(describe).collect()
 }

@@ -59,7 +59,13 @@ impl Executable {
         }
     }
 
-    pub fn kernel(&self, kernel: &GcnKernel, format: Format, heap: DeviceAddr) -> Result<Kernel> {
+    pub fn kernel(
+        &self,
+        kernel: &GcnKernel,
+        format: Format,
+        heap: DeviceAddr,
+        low_latency_bytes: Option<u32>,
+    ) -> Result<Kernel> {
         let descriptor = CString::new([kernel.name.to_bytes(), b".kd"].concat()).unwrap_or_default();
         let symbol = self.symbol(&descriptor)?;
         Ok(Kernel {
@@ -70,6 +76,7 @@ impl Executable {
             vgprs: kernel.vgprs,
             format,
             heap,
+            low_latency_bytes,
         })
     }
 

@@ -4,15 +4,17 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 
 use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
-use gompx_common::driver::{Allocator, Ending, Foreign, Gpu, Launch, Loaded, Named};
+use gompx_common::driver::{Advice, Allocator, Ending, Foreign, Gpu, Launch, Loaded, Named};
 use gompx_common::error::{Error, Result};
 use gompx_common::image::{GcnCode, Image};
 use gompx_common::launch::{Geometry, Request};
+use gompx_common::settings;
 use gompx_common::sync::lock;
 
 use crate::Gcn;
 use crate::agent::Agent;
 use crate::executable::{self, Executable};
+use crate::host_memory;
 use crate::kernel::Kernel;
 use crate::memory::{self, Buffer, Copier};
 use crate::queue::Queue;
@@ -38,7 +40,7 @@ impl HsaGpu {
         Ok(Self {
             driver,
             agent,
-            copier: Copier::new(hsa, agent)?,
+            copier: Copier::new(hsa, &driver.host_memory, agent)?,
             queue: Mutex::new(Queue::new(hsa, agent)?),
         })
     }
@@ -63,6 +65,11 @@ impl HsaGpu {
                 )),
             }
         })
+    }
+
+    /// For an address that the runtime does not know.
+    fn is_migratable(&self, address: DeviceAddr) -> bool {
+        self.agent.target.xnack == Some(true) || self.driver.host_memory.managed_chunk(address).is_some()
     }
 
     /// Its first word is its size.
@@ -116,7 +123,29 @@ impl Gpu for HsaGpu {
     }
 
     fn foreign_allocation(&self, address: DeviceAddr) -> Result<Foreign> {
-        memory::find_allocation(&self.driver.hsa, self.agent, address)
+        Ok(match memory::find_allocation(&self.driver.hsa, self.agent, address)? {
+            Some((block, _)) => Foreign::Within(block),
+            // The runtime's copy takes an unknown address for host memory.
+            None if self.is_migratable(address) => Foreign::Unknown,
+            None => Foreign::Invalid,
+        })
+    }
+
+    fn reaches_foreign(&self, start: DeviceAddr, len: u64) -> Result<bool> {
+        let managed = self.driver.host_memory.managed_chunk(start).map(|chunk| (chunk, true));
+        let found = memory::find_allocation(&self.driver.hsa, self.agent, start)?.or(managed);
+        Ok(found.is_some_and(|(block, is_reached)| is_reached && block.holds(start, len)))
+    }
+
+    fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
+        let (hsa, has_svm) = (&self.driver.hsa, self.driver.agents.iter().all(|agent| agent.has_svm));
+        if !has_svm
+            || !self.is_migratable(range.start)
+            || memory::find_allocation(hsa, self.agent, range.start)?.is_some()
+        {
+            return Ok(false);
+        }
+        host_memory::advise(hsa, self.agent, range, advice).map(|()| true)
     }
 
     fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
@@ -137,9 +166,14 @@ impl Gpu for HsaGpu {
 
     fn load(&self, image: &Image<GcnCode>) -> Result<Loaded<Self>> {
         let (executable, heap) = (self.load_code(image.code.elf)?, self.new_heap()?);
+        let low_latency_bytes =
+            settings::low_latency_pool(self.agent.capacity.lds_bytes)?.or(SETTINGS.lds_bytes);
         let (mut kernels, mut constructor, mut destructor) = (Vec::new(), None, None);
         for kernel in &image.code.kernels {
-            let named = Named::new(kernel.name, executable.kernel(kernel, image.format, heap.start)?);
+            let named = Named::new(
+                kernel.name,
+                executable.kernel(kernel, image.format, heap.start, low_latency_bytes)?,
+            );
             match &*named.name {
                 "_init_array" => constructor = Some(named),
                 "_fini_array" => destructor = Some(named),

@@ -1,6 +1,6 @@
 //! The HSA runtime's functions and status codes.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
 pub use gompx_capi::hsa::*;
@@ -41,6 +41,12 @@ hsa_functions! {
         *const c_void, *mut hsa_amd_pointer_info_t, Option<unsafe extern "C" fn(usize) -> *mut c_void>,
         *mut u32, *mut *mut hsa_agent_t
     ) -> Status;
+    fn hsa_amd_memory_lock_to_pool(
+        *mut c_void, usize, *mut hsa_agent_t, c_int, hsa_amd_memory_pool_t, u32, *mut *mut c_void
+    ) -> Status;
+    fn hsa_amd_memory_unlock(*mut c_void) -> Status;
+    fn hsa_amd_svm_attributes_set(*mut c_void, usize, *mut hsa_amd_svm_attribute_pair_t, usize) -> Status;
+    fn hsa_amd_svm_prefetch_async(*mut c_void, usize, hsa_agent_t, u32, *const hsa_signal_t, hsa_signal_t) -> Status;
     fn hsa_memory_copy(*mut c_void, *const c_void, usize) -> Status;
     fn hsa_amd_memory_fill(*mut c_void, u32, usize) -> Status;
     fn hsa_signal_create(i64, u32, *const hsa_agent_t, *mut hsa_signal_t) -> Status;
@@ -67,10 +73,11 @@ hsa_functions! {
 }
 
 impl Hsa {
-    pub fn start(wants_xnack: bool) -> Result<Self, Unavailable> {
+    /// `wants_xnack` is asked only if the user has not decided.
+    pub fn start(wants_xnack: impl FnOnce() -> bool) -> Result<Self, Unavailable> {
         let name = settings::text(c"HSA_RUNTIME_LIB").unwrap_or_else(|| "libhsa-runtime64.so.1".into());
         let hsa = Self::resolve(library::open(&name)?)?;
-        if wants_xnack && settings::text(c"HSA_XNACK").is_none() {
+        if settings::text(c"HSA_XNACK").is_none() && wants_xnack() {
             // SAFETY: it races with other threads' `getenv`, but the runtime can be asked in no other way.
             unsafe { libc::setenv(c"HSA_XNACK".as_ptr(), c"1".as_ptr(), 1) };
         }

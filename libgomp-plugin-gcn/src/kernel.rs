@@ -40,6 +40,8 @@ pub struct Kernel {
     pub format: Format,
     /// Its image's.
     pub heap: DeviceAddr,
+    /// What the user asks for.
+    pub low_latency_bytes: Option<u32>,
 }
 
 /// All of a packet and its arguments that does not belong to the queue.
@@ -89,7 +91,7 @@ impl Kernel {
             arena_bytes_per_team: arena as i32,
             stack_bytes_per_thread: stack as i32,
         };
-        let lds_bytes = self.lds_bytes.max(self.low_latency_bytes(geometry, capacity, settings));
+        let lds_bytes = self.lds_bytes.max(self.pool_bytes(geometry, capacity));
         Dispatch { object: self.object, geometry, private_bytes: self.private_bytes, lds_bytes, arguments }
     }
 
@@ -101,12 +103,12 @@ impl Kernel {
     }
 
     /// From GCC 14, all of a team's LDS is its low-latency pool. By default the teams on a compute unit share it evenly.
-    fn low_latency_bytes(&self, geometry: Geometry, capacity: &Capacity, settings: &Settings) -> u32 {
+    fn pool_bytes(&self, geometry: Geometry, capacity: &Capacity) -> u32 {
         if self.format < Format::Gcc14 {
             return 0;
         }
         let share = capacity.lds_bytes / (geometry.teams / capacity.compute_units).max(1);
-        settings.lds_bytes.unwrap_or(share - share % LDS_GRANULE).clamp(MIN_LDS_BYTES, capacity.lds_bytes)
+        self.low_latency_bytes.unwrap_or(share - share % LDS_GRANULE).clamp(MIN_LDS_BYTES, capacity.lds_bytes)
     }
 }
 
@@ -137,7 +139,15 @@ mod tests {
     }
 
     fn kernel(format: Format, vgprs: u32) -> Kernel {
-        Kernel { object: 0, vgprs, private_bytes: 0, lds_bytes: 1536, format, heap: DeviceAddr::NULL }
+        Kernel {
+            object: 0,
+            vgprs,
+            private_bytes: 0,
+            lds_bytes: 1536,
+            format,
+            heap: DeviceAddr::NULL,
+            low_latency_bytes: None,
+        }
     }
 
     fn geometry(kernel: &Kernel, gpu: Capacity, settings: &Settings, teams: u32, threads: u32) -> (u32, u32) {
@@ -174,14 +184,14 @@ mod tests {
 
     #[test]
     fn lds_is_shared_out_but_never_below_the_descriptors() {
-        let lds = |format, teams, lds_bytes| {
+        let lds = |format, teams, low_latency_bytes| {
             let launch = Launch {
                 geometry: Geometry { teams, threads: 1 },
                 vars: DeviceAddr::NULL,
                 scratch: DeviceAddr::NULL,
             };
-            kernel(format, 24)
-                .dispatch(launch, &gpu("gfx90a", 32), &Settings { lds_bytes, ..DEFAULTS })
+            Kernel { low_latency_bytes, ..kernel(format, 24) }
+                .dispatch(launch, &gpu("gfx90a", 32), &DEFAULTS)
                 .lds_bytes
         };
         assert_eq!([lds(Format::Gcc14, 1, None), lds(Format::Gcc14, 200, None)], [65536, 32768]);

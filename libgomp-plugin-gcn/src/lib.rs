@@ -5,23 +5,30 @@ mod console;
 mod executable;
 mod faults;
 mod gpu;
+mod host_memory;
 mod hsa;
 mod isa;
 mod kernel;
 mod memory;
 mod queue;
 mod settings;
+mod signal;
 mod target;
 
 use std::ffi::CStr;
 
 use gompx_capi::gomp;
-use gompx_common::capability::{DeviceInfo, Requires};
+use gompx_common::address::Span;
+use gompx_common::capability::DeviceInfo;
 use gompx_common::driver::Driver;
 use gompx_common::error::{Result, Unavailable};
+use gompx_common::link::SharedKind;
+use gompx_common::program::LoadedObject;
+use gompx_common::sharing::Wish;
 
 use self::agent::Agent;
 use self::gpu::HsaGpu;
+use self::host_memory::HostMemory;
 use self::hsa::Hsa;
 
 gompx_common::export_plugin!(Gcn);
@@ -31,6 +38,7 @@ struct Gcn {
     agents: Vec<Agent>,
     /// One for each agent.
     devices: Vec<DeviceInfo>,
+    host_memory: HostMemory,
 }
 
 impl Driver for Gcn {
@@ -40,8 +48,8 @@ impl Driver for Gcn {
 
     type Gpu = HsaGpu;
 
-    fn start(requires: Requires) -> Result<Self, Unavailable> {
-        Self::find_gpus(requires).map_err(|why| {
+    fn start(sharing: Wish) -> Result<Self, Unavailable> {
+        Self::find_gpus(sharing).map_err(|why| {
             match gompx_common::settings::text(c"GCN_SUPPRESS_HOST_FALLBACK") {
                 Some(_) => Unavailable::Fatal(format!("{why}, and GCN_SUPPRESS_HOST_FALLBACK is set")),
                 None => why,
@@ -56,15 +64,29 @@ impl Driver for Gcn {
     fn open(&'static self, index: usize) -> Result<HsaGpu> {
         HsaGpu::open(self, index)
     }
+
+    fn admit(&'static self, kind: SharedKind, chunk: Span) -> Result<()> {
+        self.host_memory.admit(&self.hsa, &self.agents, kind, chunk)
+    }
+
+    fn dismiss(&'static self, kind: SharedKind, chunk: Span) -> Result<()> {
+        self.host_memory.dismiss(&self.hsa, kind, chunk)
+    }
 }
 
 impl Gcn {
-    fn find_gpus(requires: Requires) -> Result<Self, Unavailable> {
-        let hsa = Hsa::start(requires.needs_shared_memory())?;
+    fn find_gpus(sharing: Wish) -> Result<Self, Unavailable> {
+        let hsa = Hsa::start(|| match sharing {
+            Wish::None => false,
+            Wish::Preferred => !LoadedObject::all()
+                .iter()
+                .any(|object| object.has_image_data(target::has_code_without_xnack)),
+            Wish::Required => true,
+        })?;
         let (agents, devices): (Vec<_>, _) = agent::find_all(&hsa)?.into_iter().unzip();
         if agents.is_empty() {
             return Err(Unavailable::Absent("the HSA runtime finds no GPU that GCC can build for".into()));
         }
-        Ok(Self { hsa, agents, devices })
+        Ok(Self { hsa, agents, devices, host_memory: HostMemory::default() })
     }
 }

@@ -5,12 +5,12 @@ use std::ptr;
 use std::sync::Mutex;
 
 use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
-use gompx_common::driver::Foreign;
 use gompx_common::error::Result;
 use gompx_common::sync::lock;
 use gompx_common::{call, log};
 
 use crate::agent::Agent;
+use crate::host_memory::HostMemory;
 use crate::hsa::*;
 use crate::settings::SETTINGS;
 
@@ -58,7 +58,8 @@ pub fn free(hsa: &Hsa, start: DeviceAddr) -> Result<()> {
     unsafe { call!(hsa, hsa_amd_memory_pool_free(start.as_ptr())) }
 }
 
-pub fn find_allocation(hsa: &Hsa, agent: &Agent, address: DeviceAddr) -> Result<Foreign> {
+/// The runtime's allocation that holds `address`, and whether `agent` is sure to reach it.
+pub fn find_allocation(hsa: &Hsa, agent: &Agent, address: DeviceAddr) -> Result<Option<(Span, bool)>> {
     let mut info =
         hsa_amd_pointer_info_t { size: size_of::<hsa_amd_pointer_info_t>() as u32, ..Default::default() };
     // SAFETY: `info` states its own size, and the list of agents is not asked for.
@@ -66,33 +67,36 @@ pub fn find_allocation(hsa: &Hsa, agent: &Agent, address: DeviceAddr) -> Result<
         call!(hsa, hsa_amd_pointer_info(address.as_ptr(), &mut info, None, ptr::null_mut(), ptr::null_mut()))
     }?;
     let block = Span { start: DeviceAddr::from_ptr(info.agentBaseAddress), len: info.sizeInBytes as u64 };
-    Ok(match info.type_ {
-        // The runtime would take it for host memory, and `memcpy`. Only with XNACK can that be meant.
-        HSA_EXT_POINTER_TYPE_UNKNOWN if agent.target.xnack != Some(true) => Foreign::Invalid,
-        _ if block.contains(address) => Foreign::Within(block),
-        _ => Foreign::Unknown,
-    })
+    let is_reached =
+        info.type_ == HSA_EXT_POINTER_TYPE_LOCKED || info.agentOwner.handle == agent.handle.handle;
+    Ok((info.type_ != HSA_EXT_POINTER_TYPE_UNKNOWN && block.contains(address)).then_some((block, is_reached)))
 }
 
 /// Synchronous copies. The runtime locks and unlocks ordinary host memory for each one, at the
 /// cost of two system calls, so small ones go through a buffer that stays pinned.
 pub struct Copier {
     hsa: &'static Hsa,
+    host_memory: &'static HostMemory,
     staging: Mutex<Buffer>,
     staging_len: usize,
 }
 
 impl Copier {
-    pub fn new(hsa: &'static Hsa, agent: &Agent) -> Result<Self> {
+    pub fn new(hsa: &'static Hsa, host_memory: &'static HostMemory, agent: &Agent) -> Result<Self> {
         let staging_len = SETTINGS.staging_limit.max(256 << 10);
-        Ok(Self { hsa, staging: Mutex::new(Buffer::on_host(hsa, agent, staging_len)?), staging_len })
+        Ok(Self {
+            hsa,
+            host_memory,
+            staging: Mutex::new(Buffer::on_host(hsa, agent, staging_len)?),
+            staging_len,
+        })
     }
 
     pub fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
         // SAFETY: `from` is readable.
         let direct = || unsafe { self.copy(to.as_ptr(), from.as_ptr(), from.size()) };
         // The direct copy fails on a read-only page, such as a constant's, which cannot be locked.
-        if from.size() > SETTINGS.staging_limit && direct().is_ok() {
+        if self.goes_direct(from.as_ptr(), from.size()) && direct().is_ok() {
             return Ok(());
         }
         let staging = lock(&self.staging);
@@ -107,7 +111,7 @@ impl Copier {
 
     pub fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
         let len = to.size();
-        if len > SETTINGS.staging_limit {
+        if self.goes_direct(to.as_ptr(), len) {
             // SAFETY: `to` is writable.
             return unsafe { self.copy(to.as_ptr(), from.as_ptr(), len) };
         }
@@ -137,6 +141,10 @@ impl Copier {
         let tail = head + 4 * words;
         self.upload(to, HostSource::of(&[byte; 3][..head as usize]))?;
         self.upload(to.offset(tail), HostSource::of(&[byte; 3][..(len - tail) as usize]))
+    }
+
+    fn goes_direct(&self, host: *const c_void, len: usize) -> bool {
+        len > SETTINGS.staging_limit || self.host_memory.is_pinned(DeviceAddr::from_ptr(host))
     }
 
     /// # Safety

@@ -14,6 +14,7 @@ use crate::faults::{self, Watch};
 use crate::hsa::*;
 use crate::kernel::{Dispatch, LANES};
 use crate::memory::Buffer;
+use crate::signal::Signal;
 
 /// A kernel dispatch in three dimensions that sees, and is seen by, the whole system.
 const HEADER_AND_SETUP: u32 = HSA_PACKET_TYPE_KERNEL_DISPATCH << HSA_PACKET_HEADER_TYPE
@@ -35,8 +36,6 @@ pub struct Queue {
 // SAFETY: an HSA queue belongs to no thread.
 unsafe impl Send for Queue {}
 
-struct Signal(&'static Hsa, hsa_signal_t);
-
 impl Queue {
     pub fn new(hsa: &'static Hsa, agent: &Agent) -> Result<Self> {
         let (arguments, console) =
@@ -46,12 +45,10 @@ impl Queue {
         let size =
             get_info!(hsa, hsa_agent_get_info(agent.handle, HSA_AGENT_INFO_QUEUE_MIN_SIZE))?.number() as u32;
         faults::catch_memory_faults(hsa);
-        let (mut done, mut ring) = (hsa_signal_t::default(), ptr::null_mut());
+        let (done, mut ring) = (Signal::new(hsa)?, ptr::null_mut());
         let (agent, any_size) = (agent.handle, u32::MAX);
         // SAFETY: the pointers are to locals, and the callback gets the data that it expects.
         unsafe {
-            call!(hsa, hsa_signal_create(0, 0, ptr::null(), &mut done))?;
-            let done = Signal(hsa, done);
             let data = ptr::without_provenance_mut(agent.handle as usize);
             call!(
                 hsa,
@@ -96,7 +93,7 @@ impl Queue {
             group_segment_size: dispatch.lds_bytes,
             kernel_object: dispatch.object,
             kernarg_address: self.arguments.start.as_ptr(),
-            completion_signal: self.done.1,
+            completion_signal: self.done.arm(),
             ..Default::default()
         };
         let arguments = gomp_gcn_kernargs { output: self.console.address().0, ..dispatch.arguments };
@@ -104,7 +101,6 @@ impl Queue {
         // GPU may read a packet as soon as its first word is valid, so that word is written last.
         unsafe {
             self.arguments.start.as_ptr().cast::<gomp_gcn_kernargs>().write(arguments);
-            (self.hsa.hsa_signal_store_relaxed)(self.done.1, 1);
             let index = (self.hsa.hsa_queue_add_write_index_relaxed)(self.ring, 1);
             let hsa_queue_t { base_address, size, doorbell_signal, .. } = *self.ring;
             let slot = base_address
@@ -119,17 +115,7 @@ impl Queue {
     }
 
     fn wait(&self, watch: &Watch) -> Result<()> {
-        // SAFETY: the signal is ours. In this mode ROCr spins for 200 µs before it sleeps.
-        let is_running = || unsafe {
-            (self.hsa.hsa_signal_wait_scacquire)(
-                self.done.1,
-                HSA_SIGNAL_CONDITION_LT,
-                1,
-                self.poll_ticks,
-                HSA_WAIT_STATE_BLOCKED,
-            ) >= 1
-        };
-        while is_running() {
+        while !self.done.wait(self.poll_ticks) {
             self.console.drain(false);
             watch.check(self.hsa)?;
         }
@@ -141,12 +127,5 @@ impl Drop for Queue {
     fn drop(&mut self) {
         // SAFETY: the queue is ours, and idle.
         log::ignore_failure(unsafe { call!(self.hsa, hsa_queue_destroy(self.ring)) });
-    }
-}
-
-impl Drop for Signal {
-    fn drop(&mut self) {
-        // SAFETY: the signal is ours, and no packet names it any more.
-        log::ignore_failure(unsafe { call!(self.0, hsa_signal_destroy(self.1)) });
     }
 }

@@ -84,6 +84,13 @@ impl Target {
     }
 }
 
+/// Whether `data` holds a code object that would not load once XNACK is on. GCC builds such code for gfx906 and gfx908.
+pub fn has_code_without_xnack(data: &[u8]) -> bool {
+    const AMD_HSA_ELF: &[u8] = b"\x7fELF\x02\x01\x01\x40";
+    memchr::memmem::find_iter(data, AMD_HSA_ELF)
+        .any(|at| Target::of_code(&data[at..]).is_ok_and(|code| code.xnack == Some(false)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

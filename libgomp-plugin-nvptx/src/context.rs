@@ -34,14 +34,31 @@ impl Context {
         {
             return adopt(handle);
         }
-        let mut primary = Self { cuda, device, handle: ContextHandle::default(), primary: true };
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(cuda, cuDevicePrimaryCtxRetain(&mut primary.handle, device)) }?;
+        let primary = Self::primary(cuda, device)?;
         // If the program's context is the primary one, our reference keeps it alive for us.
         match users.filter(|&handle| handle != primary.handle) {
             Some(handle) => primary.close().and_then(|()| adopt(handle)),
             None => Ok(primary),
         }
+    }
+
+    pub fn primary(cuda: &'static Cuda, device: DeviceHandle) -> Result<Self> {
+        let mut handle = ContextHandle::default();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuda, cuDevicePrimaryCtxRetain(&mut handle, device)) }?;
+        Ok(Self { cuda, device, handle, primary: true })
+    }
+
+    pub fn device(&self) -> DeviceHandle {
+        self.device
+    }
+
+    /// As `enter`, for work that is no reason to change what is current afterwards.
+    pub fn visit(&self) -> Result<Current<'_>> {
+        let restore = Some(current(self.cuda)?);
+        // SAFETY: the driver checks the handle.
+        unsafe { call!(self.cuda, cuCtxSetCurrent(self.handle)) }?;
+        Ok(Current { cuda: self.cuda, restore })
     }
 
     /// Leaves the thread as the stock plugin does, because a library call after a region goes to

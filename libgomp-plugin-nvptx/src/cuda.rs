@@ -8,7 +8,8 @@ use std::ptr;
 
 pub use cudarc::driver::sys::{
     CUdevice_attribute as DeviceAttribute, CUfunction_attribute as FunctionAttribute,
-    CUjit_option as JitOption, CUjitInputType as JitInput, CUlimit as Limit, CUresult as Code,
+    CUjit_option as JitOption, CUjitInputType as JitInput, CUlimit as Limit, CUmem_advise as MemoryAdvice,
+    CUpointer_attribute as PointerAttribute, CUresult as Code,
 };
 use gompx_common::error::{BAD_ACCESS_ADVICE, Error, Result, Unavailable};
 use gompx_common::{function_table, library};
@@ -65,6 +66,13 @@ function_table! {
         fn cuMemcpyDtoH_v2(*mut c_void, u64, usize) -> Status;
         fn cuMemcpyDtoDAsync_v2(u64, u64, usize, StreamHandle) -> Status;
         fn cuMemsetD8_v2(u64, u8, usize) -> Status;
+        fn cuMemHostAlloc(*mut u64, usize, c_uint) -> Status;
+        fn cuMemFreeHost(u64) -> Status;
+        fn cuMemHostRegister_v2(u64, usize, c_uint) -> Status;
+        fn cuMemHostUnregister(u64) -> Status;
+        fn cuMemAllocManaged(*mut u64, usize, c_uint) -> Status;
+        fn cuPointerGetAttributes(c_uint, *const PointerAttribute, *const *mut u64, u64) -> Status;
+        fn cuFuncSetAttribute(FunctionHandle, FunctionAttribute, c_int) -> Status;
         fn cuLinkCreate_v2(c_uint, *mut JitOption, *mut usize, *mut LinkHandle) -> Status;
         fn cuLinkAddData_v2(
             LinkHandle, JitInput, *const u8, usize, *const c_char, c_uint, *mut JitOption, *mut usize
@@ -83,6 +91,8 @@ function_table! {
     }
     optional {
         fn cuDeviceGetUuid_v2(*mut [u8; 16], DeviceHandle) -> Status;
+        fn cuMemAdvise(u64, usize, MemoryAdvice, DeviceHandle) -> Status;
+        fn cuMemPrefetchAsync(u64, usize, DeviceHandle, StreamHandle) -> Status;
     }
 }
 

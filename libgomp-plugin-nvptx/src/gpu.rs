@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
 use gompx_common::call;
 use gompx_common::capability::DeviceInfo;
-use gompx_common::driver::{Allocator, Ending, Foreign, Gpu, Launch, Loaded};
+use gompx_common::driver::{Advice, Allocator, Ending, Foreign, Gpu, Launch, Loaded};
 use gompx_common::error::Result;
 use gompx_common::image::{Image, PtxCode};
 use gompx_common::launch::{Geometry, Request};
@@ -13,16 +13,18 @@ use gompx_common::launch::{Geometry, Request};
 use crate::context::{Context, Current};
 use crate::cuda::DeviceAttribute::*;
 use crate::cuda::{Code, Cuda, DEFAULT_STREAM, Limit};
-use crate::devices;
 use crate::kernel::{Capacity, Kernel};
 use crate::module::{CONSTRUCTOR, DESTRUCTOR, Module};
 use crate::settings::SETTINGS;
+use crate::{devices, host_memory};
 
 pub struct CudaGpu {
     cuda: &'static Cuda,
     context: Context,
     capacity: Capacity,
     seconds_per_clock: f64,
+    /// For a team, once its kernel has opted in.
+    max_shared_bytes: u32,
 }
 
 impl CudaGpu {
@@ -31,6 +33,8 @@ impl CudaGpu {
         let registers_each =
             devices::attribute(cuda, device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?;
         let kilohertz = devices::attribute(cuda, device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
+        let max_shared_bytes =
+            devices::attribute(cuda, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         let context = Context::open(cuda, device)?;
         {
             let _current = context.enter()?;
@@ -41,7 +45,7 @@ impl CudaGpu {
             }
         }
         let capacity = Capacity { multiprocessors: info.compute_units, registers_each };
-        Ok(Self { cuda, context, capacity, seconds_per_clock: 1e-3 / f64::from(kilohertz) })
+        Ok(Self { cuda, context, capacity, seconds_per_clock: 1e-3 / f64::from(kilohertz), max_shared_bytes })
     }
 
     /// Tells `omp_get_wtime`, in images that count clocks, how long one is.
@@ -103,6 +107,14 @@ impl Gpu for CudaGpu {
         Ok(Foreign::Within(Span { start: DeviceAddr(start), len: len as u64 }))
     }
 
+    fn reaches_foreign(&self, start: DeviceAddr, len: u64) -> Result<bool> {
+        host_memory::is_reachable(self.cuda, self.context.device(), start, len)
+    }
+
+    fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
+        host_memory::advise(self.cuda, self.context.device(), range, advice)
+    }
+
     fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
         // SAFETY: `from` is readable, and this copy has read it when it returns.
         unsafe { call!(self.cuda, cuMemcpyHtoD_v2(to.0, from.as_ptr(), from.size())) }
@@ -127,7 +139,7 @@ impl Gpu for CudaGpu {
         let module = Module::load(self.cuda, &image.code)?;
         self.set_clock(&image.code, &module)?;
         Ok(Loaded {
-            kernels: module.regions(image)?,
+            kernels: module.regions(image, self.max_shared_bytes)?,
             variables: image
                 .code
                 .variables

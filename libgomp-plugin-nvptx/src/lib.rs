@@ -4,6 +4,7 @@ mod context;
 mod cuda;
 mod devices;
 mod gpu;
+mod host_memory;
 mod kernel;
 mod link;
 mod module;
@@ -11,19 +12,24 @@ mod settings;
 
 use std::ffi::CStr;
 
+use gompx_common::address::{DeviceAddr, Span};
 use gompx_common::boundary::gomp;
-use gompx_common::capability::{DeviceInfo, Requires};
+use gompx_common::capability::DeviceInfo;
 use gompx_common::driver::Driver;
 use gompx_common::error::{Result, Unavailable};
+use gompx_common::link::SharedKind;
+use gompx_common::sharing::Wish;
 
 use self::cuda::Cuda;
 use self::gpu::CudaGpu;
+use self::host_memory::HostMemory;
 
 gompx_common::export_plugin!(Nvptx);
 
 struct Nvptx {
     cuda: Cuda,
     devices: Vec<DeviceInfo>,
+    host_memory: HostMemory,
 }
 
 impl Driver for Nvptx {
@@ -33,10 +39,10 @@ impl Driver for Nvptx {
 
     type Gpu = CudaGpu;
 
-    fn start(_: Requires) -> Result<Self, Unavailable> {
+    fn start(_: Wish) -> Result<Self, Unavailable> {
         let cuda = Cuda::start()?;
         let devices = devices::describe_all(&cuda)?;
-        Ok(Self { cuda, devices })
+        Ok(Self { cuda, devices, host_memory: HostMemory::default() })
     }
 
     fn devices(&self) -> &[DeviceInfo] {
@@ -45,5 +51,23 @@ impl Driver for Nvptx {
 
     fn open(&'static self, index: usize) -> Result<CudaGpu> {
         CudaGpu::open(&self.cuda, index, &self.devices[index])
+    }
+
+    const ALLOCATES_HOST_MEMORY: bool = true;
+
+    fn allocate_host(&'static self, kind: SharedKind, index: usize, len: u64) -> Result<DeviceAddr> {
+        self.host_memory.allocate(&self.cuda, kind, index, len)
+    }
+
+    fn free_host(&'static self, kind: SharedKind, index: usize, start: DeviceAddr) -> Result<()> {
+        self.host_memory.free(&self.cuda, kind, index, start)
+    }
+
+    fn admit(&'static self, _: SharedKind, chunk: Span) -> Result<()> {
+        self.host_memory.register(&self.cuda, chunk)
+    }
+
+    fn dismiss(&'static self, _: SharedKind, chunk: Span) -> Result<()> {
+        self.host_memory.unregister(&self.cuda, chunk)
     }
 }

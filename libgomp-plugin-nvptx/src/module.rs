@@ -4,14 +4,18 @@ use std::ffi::CStr;
 
 use gompx_common::address::{DeviceAddr, Span};
 use gompx_common::driver::Named;
-use gompx_common::error::Result;
+use gompx_common::error::{Error, Result};
 use gompx_common::image::{Format, Image, PtxCode};
-use gompx_common::{call, log};
+use gompx_common::{call, log, settings};
 
 use crate::cuda::{Code, Cuda, FunctionAttribute, FunctionHandle, ModuleHandle, Status};
 use crate::kernel::{Entry, Kernel};
 use crate::link::link_and_load;
 use crate::settings::SETTINGS;
+
+/// The device's libgomp writes the pool's header even if nothing is ever allocated.
+const LOW_LATENCY_HEADER: u32 = 16;
+const SHARED_WITHOUT_OPT_IN: u32 = 48 << 10;
 
 /// The names of a kernel that GCC 15 and later add: in OpenMP's multilib, and in the plain one.
 pub type SupportKernel = [(&'static CStr, Entry); 2];
@@ -31,18 +35,40 @@ impl Module {
         Ok(Self { cuda, handle: link_and_load(cuda, &code.modules)? })
     }
 
-    pub fn regions(&self, image: &Image<PtxCode>) -> Result<Vec<Named<Kernel>>> {
+    pub fn regions(&self, image: &Image<PtxCode>, max_shared_bytes: u32) -> Result<Vec<Named<Kernel>>> {
         let region = |&name: &&CStr| {
             let function = self.function(name)?;
             let entry = Entry::Region {
                 registers: self.attribute(function, FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
                 max_lanes: self
                     .attribute(function, FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-                low_latency_bytes: if image.format >= Format::Gcc14 { SETTINGS.low_latency_bytes } else { 0 },
+                low_latency_bytes: match image.format {
+                    Format::Gcc14 => self.reserve_low_latency_pool(function, max_shared_bytes)?,
+                    _ => 0,
+                },
             };
             Ok(Named::new(name, Kernel { function, entry }))
         };
         image.code.kernels.iter().map(region).collect()
+    }
+
+    /// Sizes a kernel's dynamic shared memory. Its static shared memory comes off the limit.
+    fn reserve_low_latency_pool(&self, function: FunctionHandle, max_shared_bytes: u32) -> Result<u32> {
+        let fixed = self.attribute(function, FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        let limit = max_shared_bytes.max(SHARED_WITHOUT_OPT_IN).saturating_sub(fixed);
+        let bytes =
+            settings::low_latency_pool(limit)?.unwrap_or(SETTINGS.low_latency_bytes).max(LOW_LATENCY_HEADER);
+        if bytes > limit {
+            return Err(Error::Explained(format!(
+                "GOMP_NVPTX_LOWLAT_POOL asks for {bytes} bytes, and the limit on this GPU is {limit}"
+            )));
+        }
+        if fixed + bytes > SHARED_WITHOUT_OPT_IN {
+            let attribute = FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: takes no pointer.
+            unsafe { call!(self.cuda, cuFuncSetAttribute(function, attribute, bytes as i32)) }?;
+        }
+        Ok(bytes)
     }
 
     pub fn support_kernel(&self, code: &PtxCode, forms: SupportKernel) -> Result<Option<Named<Kernel>>> {

@@ -4,9 +4,6 @@ use std::sync::LazyLock;
 
 use gompx_common::settings;
 
-/// The device's libgomp writes the pool's header even if nothing is ever allocated.
-const LOW_LATENCY_HEADER: u64 = 16;
-
 pub struct Settings {
     pub jit_optimisation: Option<usize>,
     pub low_latency_bytes: u32,
@@ -17,7 +14,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let bytes = |name| settings::size(name, 0..=u32::MAX.into());
     Settings {
         jit_optimisation: settings::read(c"GOMP_NVPTX_JIT", "-O0 to -O4", parse_jit_options),
-        low_latency_bytes: bytes(c"GOMP_NVPTX_LOWLAT_POOL").unwrap_or(8 << 10).max(LOW_LATENCY_HEADER) as u32,
+        low_latency_bytes: bytes(c"GOMP_NVPTX_LOWLAT_POOL").unwrap_or(8 << 10) as u32,
         native_stack_bytes: bytes(c"GOMP_NVPTX_NATIVE_GPU_THREAD_STACK_SIZE").filter(|&bytes| bytes > 0),
     }
 });

@@ -22,7 +22,7 @@ pub struct Toolchain {
 impl Toolchain {
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Toolchain>> = LazyLock::new(|| {
-            let names = env::var("GOMPX_TEST_TOOLCHAINS").unwrap_or_else(|_| "12 16".into());
+            let names = env::var("GOMPX_TEST_TOOLCHAINS").unwrap_or_else(|_| "12 13 14 15 16".into());
             names.split_whitespace().map(Toolchain::open).collect()
         });
         &ALL
@@ -35,6 +35,13 @@ impl Toolchain {
         let version = output_of(Command::new(directory.join("bin/gcc")).arg("-dumpversion"));
         let release = version.split('.').next().and_then(|major| major.parse().ok()).expect("a GCC version");
         Self { name: name.into(), release, targets: targets.split_whitespace().map(String::from).collect() }
+    }
+
+    /// For the first of `targets` that it can build for. A `+` joins one for each vendor.
+    pub fn build_for(&'static self, targets: &[&'static str]) -> Option<Build> {
+        let can_build =
+            |target: &&str| target.split('+').all(|part| self.targets.iter().any(|known| known == part));
+        targets.iter().copied().find(can_build).map(|target| Build { toolchain: self, target })
     }
 
     pub fn directory(&self) -> PathBuf {
@@ -58,7 +65,10 @@ impl Build {
 
     /// One build for each compiler and vendor.
     pub fn main() -> impl Iterator<Item = Self> {
-        Self::all().filter(|build| build.target != "gfx9-generic")
+        let vendors = |toolchain: &'static Toolchain| {
+            [toolchain.build_for(&["nvptx"]), toolchain.build_for(&["gfx90a", "gfx906"])]
+        };
+        Toolchain::all().iter().flat_map(vendors).flatten()
     }
 
     pub fn of(vendor: Vendor) -> impl Iterator<Item = Self> {
@@ -82,7 +92,7 @@ impl Build {
         match self.target {
             "gfx906" => "amd-gfx906",
             "gfx90a" => "amd-discrete",
-            "gfx9-generic" => "amd-apu",
+            "gfx90c" | "gfx9-generic" => "amd-apu",
             _ => "nvidia-discrete",
         }
     }
@@ -99,6 +109,19 @@ impl Build {
     /// Builds a file of `testsuite/programs` at -O2.
     pub fn program(self, source: &str) -> Program {
         self.compile(&format!("testsuite/programs/{source}"), &["-O2"])
+    }
+
+    pub fn link_with_companion(self, source: &str) -> Program {
+        let directory = path("target/dist/lib/gompx");
+        let link = "-Wl,--push-state,--no-as-needed,-lgompx,-lgomp,--pop-state";
+        // The run path gets a directory of its own, or gompx's plugins would win over the test's choice.
+        let alone = path("target/programs/companion");
+        fs::create_dir_all(&alone).expect("a directory for the link");
+        let _ = std::os::unix::fs::symlink(directory.join("libgompx.so.1"), alone.join("libgompx.so.1"));
+        self.compile(
+            source,
+            &["-O2", &format!("-L{}", directory.display()), link, &format!("-Wl,-rpath,{}", alone.display())],
+        )
     }
 
     pub fn compile(self, source: &str, flags: &[&str]) -> Program {

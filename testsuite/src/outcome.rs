@@ -70,6 +70,14 @@ impl Outcome {
         self
     }
 
+    /// Releasing a CUDA context frees its memory too, which `leaked_bytes` alone would accept.
+    #[track_caller]
+    pub fn freed_everything(&self) -> &Self {
+        let unfreed = self.stats.calls_to("cuMemAlloc").abs_diff(self.stats.calls_to("cuMemFree"));
+        assert_eq!((self.stats.leaked_bytes, unfreed), (0, 0), "{self}");
+        self
+    }
+
     #[track_caller]
     pub fn offloaded_through(&self, plugin: &Path) -> &Self {
         let namesakes = self.libraries.iter().filter(|library| library.file_name() == plugin.file_name());

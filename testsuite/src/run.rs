@@ -8,15 +8,31 @@ use std::time::Duration;
 
 use wait_timeout::ChildExt;
 
-use crate::{Outcome, Program, Vendor, path};
+use crate::{Build, Outcome, Program, Vendor, path};
 
 /// Only a hang takes this long.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Plugins {
+    /// With the companion, as `gompx run` has it.
     Ours,
+    Alone,
     Stock,
+}
+
+impl Plugins {
+    /// The one that `build`'s kernels go through; with both vendors, AMD's.
+    pub fn file(self, build: Build) -> PathBuf {
+        let directory = match self {
+            Self::Ours | Self::Alone => path("target/dist/lib/gompx"),
+            Self::Stock => build.toolchain.directory().join("stock"),
+        };
+        directory.join(format!(
+            "libgomp-plugin-{}.so.1",
+            if build.vendor() == Vendor::Nvidia { "nvptx" } else { "gcn" }
+        ))
+    }
 }
 
 #[derive(Clone)]
@@ -26,6 +42,7 @@ pub struct Run {
     plugins: Plugins,
     machine: Option<OsString>,
     seed: u64,
+    through_gompx_run: bool,
     arguments: Vec<OsString>,
     variables: Vec<(String, OsString)>,
 }
@@ -38,6 +55,7 @@ impl Run {
             plugins: Plugins::Ours,
             machine,
             seed: 0,
+            through_gompx_run: true,
             arguments: Vec::new(),
             variables: Vec::new(),
         }
@@ -53,6 +71,11 @@ impl Run {
 
     pub fn without_simulator(self) -> Self {
         Self { machine: None, ..self }
+    }
+
+    /// The test then sets the library path itself.
+    pub fn without_gompx_run(self) -> Self {
+        Self { through_gompx_run: false, ..self }
     }
 
     pub fn seed(self, seed: u64) -> Self {
@@ -72,17 +95,19 @@ impl Run {
     /// Runs it, and asserts that it succeeded, that kernels ran, and through which plugin.
     #[track_caller]
     pub fn offloads(self) -> Outcome {
-        let directory = match self.plugins {
-            Plugins::Ours => path("target/dist/lib/gompx"),
-            Plugins::Stock => self.program.build.toolchain.directory().join("stock"),
-        };
-        let vendor = if self.program.build.vendor() == Vendor::Nvidia { "nvptx" } else { "gcn" };
+        let plugin = self.plugins.file(self.program.build);
         let outcome = self.finish();
-        outcome.succeeded().offloaded_through(&directory.join(format!("libgomp-plugin-{vendor}.so.1")));
+        outcome.succeeded().offloaded_through(&plugin);
         outcome
     }
 
+    #[track_caller]
     pub fn finish(self) -> Outcome {
+        let command = self.command(Path::new("stats"));
+        self.finish_within(TIME_LIMIT).unwrap_or_else(|| panic!("{command:?} hangs"))
+    }
+
+    pub fn finish_within(self, limit: Duration) -> Option<Outcome> {
         let scratch = tempfile::tempdir().expect("a scratch directory");
         let file = |name: &str| scratch.path().join(name);
         let mut command = self.command(&file("stats"));
@@ -94,39 +119,52 @@ impl Run {
 
         let mut child = command.spawn().unwrap_or_else(|error| panic!("{description}: {error}; run 'make'"));
         let pid = child.id();
-        let Some(status) = child.wait_timeout(TIME_LIMIT).expect("a child can be awaited") else {
+        let Some(status) = child.wait_timeout(limit).expect("a child can be awaited") else {
             let _ = (child.kill(), child.wait());
-            panic!("{description} hangs");
+            return None;
         };
         let read =
             |name: &str| String::from_utf8_lossy(&fs::read(file(name)).unwrap_or_default()).into_owned();
         let initialised =
             |line: &str| line.split_once("calling init: ").map(|(_, library)| PathBuf::from(library));
-        Outcome {
+        Some(Outcome {
             description,
             status,
             stdout: read("out"),
             stderr: read("err"),
             stats: serde_json::from_str(&read("stats")).unwrap_or_default(),
             libraries: read(&format!("loader.{pid}")).lines().filter_map(initialised).collect(),
-        }
+        })
     }
 
     fn command(&self, stats: &Path) -> Command {
-        let mut command = Command::new(path("target/dist/bin/gompx"));
+        let gompx = path("target/dist/bin/gompx");
+        let mut command = Command::new(if self.through_gompx_run { &gompx } else { &self.program.path });
         // The user's own OMP_* and GOMP_* settings must not reach the tests.
-        command.env_clear().envs(self.variables.iter().cloned()).arg("run");
-        if let Some(machine) = &self.machine {
+        command.env_clear().envs(self.variables.iter().cloned());
+        if self.through_gompx_run {
+            command.arg("run").args(self.options(stats)).arg("--").arg(&self.program.path);
+        } else {
             command
-                .arg("--sim")
-                .arg(machine)
-                .args(["--sim-seed", &self.seed.to_string(), "--sim-stats"])
-                .arg(stats);
+                .envs(self.machine.iter().map(|machine| ("GOMPX_SIM", machine)))
+                .env("GOMPX_SIM_STATS", stats);
         }
-        if self.plugins == Plugins::Stock {
-            command.arg("--stock").arg(self.program.build.toolchain.directory().join("stock"));
-        }
-        command.arg("--").arg(&self.program.path).args(&self.arguments);
+        command.args(&self.arguments);
         command
+    }
+
+    fn options(&self, stats: &Path) -> Vec<OsString> {
+        let mut options = match self.plugins {
+            Plugins::Ours => Vec::new(),
+            Plugins::Alone => vec!["--no-companion".into()],
+            Plugins::Stock => {
+                vec!["--stock".into(), self.program.build.toolchain.directory().join("stock").into()]
+            }
+        };
+        if let Some(machine) = &self.machine {
+            options.extend(["--sim".into(), machine.clone(), format!("--sim-seed={}", self.seed).into()]);
+            options.extend(["--sim-stats".into(), stats.into()]);
+        }
+        options
     }
 }

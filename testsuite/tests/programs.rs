@@ -1,8 +1,9 @@
-//! The programs that check themselves, with every compiler, at -O0 and -O2, on our plugins and on GCC's.
+//! The programs that check themselves, with every compiler, on our plugins and on GCC's.
+//! The oldest and the newest compiler also get -O0, and more seeds.
 
 use std::fs;
 
-use gompx_testsuite::{Build, Plugins, path};
+use gompx_testsuite::{Build, Plugins, Run, path};
 use libtest_mimic::{Arguments, Completion, Trial};
 
 const EXAMPLE_SEEDS: u64 = 20;
@@ -26,14 +27,17 @@ fn main() {
     programs.sort();
 
     let mut trials = Vec::new();
-    for (build, level) in Build::all().flat_map(|build| [(build, "-O0"), (build, "-O2")]) {
+    let is_thorough = |build: Build| !["13", "14", "15"].contains(&&*build.toolchain.name);
+    let builds = Build::all().flat_map(|build| [(build, "-O0"), (build, "-O2")]);
+    for (build, level) in builds.filter(|&(build, level)| is_thorough(build) || level == "-O2") {
+        let seeds = if is_thorough(build) { EXAMPLE_SEEDS } else { PROGRAM_SEEDS };
         for plugins in [Plugins::Ours, Plugins::Stock] {
             let name = |source: &str| {
                 format!("{}::{build}::{}::{plugins:?}", source.rsplit('/').next().unwrap(), &level[1..])
             };
             for (source, arguments) in EXAMPLES {
                 trials.push(Trial::test(name(source), move || {
-                    example(build, level, plugins, source, arguments);
+                    example(build.compile(source, &[level]).run().with(plugins).args(arguments), seeds);
                     Ok(())
                 }));
             }
@@ -47,9 +51,8 @@ fn main() {
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
-fn example(build: Build, level: &str, plugins: Plugins, source: &str, arguments: &[&str]) {
-    let run = build.compile(source, &[level]).run().with(plugins).args(arguments);
-    for seed in 0..EXAMPLE_SEEDS {
+fn example(run: Run, seeds: u64) {
+    for seed in 0..seeds {
         let outcome = run.clone().seed(seed).offloads();
         assert!(
             outcome.stdout.contains("on the device") && outcome.stdout.ends_with(": right\n"),
@@ -66,7 +69,7 @@ fn program(build: Build, level: &str, plugins: Plugins, source: &str) -> Complet
     for seed in 0..PROGRAM_SEEDS {
         let outcome = run.clone().seed(seed).offloads();
         if plugins == Plugins::Ours {
-            assert_eq!(outcome.is_quiet().stats.leaked_bytes, 0, "{outcome}");
+            outcome.is_quiet().freed_everything();
         }
     }
     Completion::Completed

@@ -9,7 +9,9 @@ macro_rules! export_plugin {
 
             use $crate::boundary::gomp::{self, gomp_address_pair};
             use $crate::boundary::{Exports, private};
-            use $crate::driver::Driver;
+            use $crate::address::{DeviceAddr, Span};
+            use $crate::driver::{Advice, Driver};
+            use $crate::link::{Found, Listed, Outcome, PluginLink, SharedKind};
 
             static PLUGIN: Exports<$driver> = Exports::new();
 
@@ -33,6 +35,30 @@ macro_rules! export_plugin {
                 $crate::pass_return_address!(get_num_devices, x86_64: "rsi", aarch64: "x1")
             }
 
+            $crate::hideable! { gomp, unless PLUGIN.must_hide_pinned_hooks();
+                fn GOMP_OFFLOAD_page_locked_host_alloc(block: *mut *mut c_void, size: usize) -> bool {
+                    block.write(PLUGIN.allocate_shared(SharedKind::Pinned, 0, size as u64).as_ptr());
+                    true
+                }
+                fn GOMP_OFFLOAD_page_locked_host_free(block: *mut c_void) -> bool {
+                    PLUGIN.free_shared(block)
+                }
+            }
+
+            #[unsafe(export_name = "gompx_plugin_link_1")]
+            static LINK: PluginLink = $crate::link_table! { PluginLink, PLUGIN:
+                listed => listed() -> Listed;
+                is_zero_copy => is_zero_copy(ordinal: usize) -> bool;
+                is_accessible => is_accessible(ordinal: usize, start: DeviceAddr, len: u64) -> bool;
+                allocate => allocate_shared(kind: SharedKind, ordinal: usize, len: u64) -> DeviceAddr;
+                release => release(start: DeviceAddr) -> Outcome;
+                find => find(start: DeviceAddr, len: u64) -> Found;
+                admit => admit(chunk: Span) -> ();
+                dismiss => dismiss(chunk: Span) -> ();
+                advise => advise(ordinal: usize, range: Span, advice: Advice) -> Outcome;
+                trim => trim() -> ();
+            };
+
             $crate::c_functions! { private:
                 fn gompx_plugin_list_devices(visit: private::gompx_device_visitor, context: *mut c_void) {
                     $crate::boundary::list_devices::<$driver>(visit, context)
@@ -47,7 +73,7 @@ macro_rules! export_plugin {
                     <$driver>::TYPE as c_int
                 }
                 fn GOMP_OFFLOAD_get_caps() -> c_uint {
-                    gomp::GOMP_CAP_OPENMP
+                    PLUGIN.get_caps()
                 }
                 fn GOMP_OFFLOAD_get_uid(device: c_int) -> *const c_char {
                     PLUGIN.get_uid(device)
@@ -77,6 +103,15 @@ macro_rules! export_plugin {
                 fn GOMP_OFFLOAD_free(device: c_int, block: *mut c_void) -> bool {
                     PLUGIN.free(device, block)
                 }
+                fn GOMP_OFFLOAD_managed_alloc(device: c_int, size: usize) -> *mut c_void {
+                    PLUGIN.allocate_shared(SharedKind::Managed, device as usize, size as u64).as_ptr()
+                }
+                fn GOMP_OFFLOAD_managed_free(_device: c_int, block: *mut c_void) -> bool {
+                    PLUGIN.free_shared(block)
+                }
+                fn GOMP_OFFLOAD_is_accessible_ptr(device: c_int, start: *const c_void, size: usize) -> c_int {
+                    PLUGIN.is_accessible(device as usize, DeviceAddr::from_ptr(start), size as u64).into()
+                }
                 fn GOMP_OFFLOAD_host2dev(device: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
                     PLUGIN.host2dev(device, to, from, size)
                 }
@@ -94,40 +129,5 @@ macro_rules! export_plugin {
                 }
             }
         };
-    };
-}
-
-/// Exports each function, whose type must be that of its namesake in the module `$header`.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! c_functions {
-    ($header:ident: $(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
-        #[unsafe(no_mangle)]
-        #[allow(unused_unsafe)]
-        unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
-            const _: unsafe extern "C" fn($($type),*) $(-> $result)? = $header::$name;
-            // SAFETY: the C caller keeps the contract of the function that the body forwards to.
-            unsafe { $body }
-        }
-    )*};
-}
-
-/// The body of a naked function: puts its return address in an argument register, and jumps to
-/// `$target`. Rust has no other stable way to learn who is calling.
-#[cfg(target_arch = "x86_64")]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! pass_return_address {
-    ($target:ident, x86_64: $register:literal, aarch64: $other:literal) => {
-        ::std::arch::naked_asm!(concat!("mov ", $register, ", [rsp]"), "jmp {}", sym $target)
-    };
-}
-
-#[cfg(target_arch = "aarch64")]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! pass_return_address {
-    ($target:ident, x86_64: $other:literal, aarch64: $register:literal) => {
-        ::std::arch::naked_asm!(concat!("mov ", $register, ", x30"), "b {}", sym $target)
     };
 }

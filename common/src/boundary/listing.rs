@@ -6,8 +6,10 @@ use std::ptr;
 use gompx_capi::private::{gompx_device_row, gompx_device_visitor};
 
 use super::guard::entry;
+use super::startup::Hardware;
 use crate::capability::{MemoryTraits, Requires};
 use crate::driver::Driver;
+use crate::sharing::Wish;
 
 /// Shows `visit` each device, or else why there is none.
 ///
@@ -15,18 +17,20 @@ use crate::driver::Driver;
 /// `visit` may be called with `context`.
 pub unsafe fn list_devices<D: Driver>(visit: gompx_device_visitor, context: *mut c_void) {
     let text = |text: &str| CString::new(text).unwrap_or_default();
-    let (Some(visit), Some(started)) = (visit, entry(|| Ok(D::start(Requires::empty())))) else {
+    let (Some(visit), Some(started)) =
+        (visit, entry(|| Ok(Hardware::<D>::start(Wish::of(Requires::empty())))))
+    else {
         return;
     };
-    let driver = match started {
-        Ok(driver) => driver,
+    let devices = match started {
+        Ok(hardware) => hardware.devices,
         Err(why) => {
             let why = text(&format!("{}: {why}", D::VENDOR.to_string_lossy()));
             // SAFETY: by the caller; the string outlives the call.
             return unsafe { visit(context, ptr::null(), why.as_ptr()) };
         }
     };
-    for device in driver.devices() {
+    for device in &devices {
         let (name, isa, reason) = (text(&device.name), text(&device.isa), text(&device.sharing_reason));
         let (uid, features) = (device.uid.as_deref().map(text), text(&device.features.join(" ")));
         let row = gompx_device_row {

@@ -4,6 +4,9 @@ mod exports;
 mod guard;
 mod libgomp;
 mod listing;
+mod shared_memory;
+mod startup;
+mod symbols;
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr;
@@ -12,36 +15,44 @@ use std::sync::OnceLock;
 pub use gompx_capi::{gomp, private};
 
 use self::guard::entry;
-use self::libgomp::Libgomp;
+pub use self::libgomp::Libgomp;
 pub use self::listing::list_devices;
+use self::startup::{Hardware, Mechanism, Started};
 use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
-use crate::capability::{DeviceInfo, Requires};
+use crate::capability::Requires;
 use crate::device::{Device, KernelHandle, Table};
-use crate::driver::{Driver, Ending};
-use crate::error::{Error, Result, Unavailable};
+use crate::driver::{Driver, Ending, Gpu};
+use crate::error::{Error, Result};
+use crate::heap::Heaps;
 use crate::image::{Image, ImageId};
 use crate::launch::Request;
-use crate::plugin::Plugin;
+use crate::link::PluginLink;
+use crate::sharing::Wish;
 use crate::{debug, log};
 
-/// A plugin's state. Each method is the `GOMP_OFFLOAD_*` function of its name.
+/// A plugin's state. Each method here is the `GOMP_OFFLOAD_*` function of its name.
 pub struct Exports<D: Driver> {
     /// The first libgomp to load the plugin, unless it was not recognised.
     libgomp: OnceLock<Option<Libgomp>>,
     /// `None` without a working driver.
+    hardware: OnceLock<Option<Hardware<D>>>,
+    mechanism: OnceLock<Mechanism>,
     started: OnceLock<Option<Started<D>>>,
-}
-
-struct Started<D: Driver> {
-    libgomp: Libgomp,
-    requires: Requires,
-    plugin: Plugin<D>,
+    heaps: Heaps,
+    peer: OnceLock<&'static PluginLink>,
 }
 
 impl<D: Driver> Exports<D> {
     #[expect(clippy::new_without_default, reason = "it initialises a static")]
     pub const fn new() -> Self {
-        Self { libgomp: OnceLock::new(), started: OnceLock::new() }
+        Self {
+            libgomp: OnceLock::new(),
+            hardware: OnceLock::new(),
+            mechanism: OnceLock::new(),
+            started: OnceLock::new(),
+            heaps: Heaps::new(),
+            peer: OnceLock::new(),
+        }
     }
 
     pub fn version(&self, caller: *const c_void) -> c_uint {
@@ -53,12 +64,25 @@ impl<D: Driver> Exports<D> {
                 D::VENDOR.to_string_lossy()
             ));
         }
-        self.libgomp.get_or_init(|| calling);
+        if let Some(first) = self.libgomp.get_or_init(|| calling) {
+            debug!(
+                "{} plugin {}, loaded by libgomp {}",
+                D::VENDOR.to_string_lossy(),
+                env!("CARGO_PKG_VERSION"),
+                first.release
+            );
+        }
         calling.map_or(1, Libgomp::plugin_version)
     }
 
+    pub fn get_caps(&self) -> c_uint {
+        let is_recognised = matches!(self.libgomp.get(), Some(Some(_)));
+        let shares = is_recognised && entry(|| Ok(matches!(self.mechanism(), Mechanism::Flag))) == Some(true);
+        gomp::GOMP_CAP_OPENMP | if shares { gomp::GOMP_CAP_SHARED_MEMORY } else { 0 }
+    }
+
     /// The first call fixes the list: OpenACC asks again with a mask of 0, and indexes by the answer.
-    pub fn get_num_devices(&self, mask: c_uint, caller: *const c_void) -> c_int {
+    pub fn get_num_devices(&'static self, mask: c_uint, caller: *const c_void) -> c_int {
         let count = entry(|| {
             let Some(&Some(libgomp)) = self.libgomp.get() else { return Ok(0) };
             // The other entry points could not tell whose device an ordinal means.
@@ -66,11 +90,12 @@ impl<D: Driver> Exports<D> {
                 log::warning("the process has two libgomps, and only the first to ask gets the GPUs");
                 return Ok(0);
             }
-            let requires = Requires::from_mask(if libgomp.passes_requirements() { mask } else { 0 });
-            let started = self.started.get_or_init(|| Started::new(libgomp, requires));
-            Ok(started
-                .as_ref()
-                .map_or(0, |started| started.plugin.count().map_or(-1, |count| count as c_int)))
+            let started = self.started.get_or_init(|| {
+                let told = Requires::from_mask(if libgomp.passes_requirements() { mask } else { 0 });
+                let requires = self.mechanism().requires(told);
+                Some(Started::new(libgomp, self.hardware(Wish::of(requires))?, self.mechanism(), requires))
+            });
+            Ok(started.as_ref().map_or(0, Started::count))
         });
         count.unwrap_or(0)
     }
@@ -81,7 +106,7 @@ impl<D: Driver> Exports<D> {
             .map_or(ptr::null(), |uid| uid.as_ptr())
     }
 
-    pub fn init_device(&'static self, ordinal: c_int) -> bool {
+    pub fn init_device(&self, ordinal: c_int) -> bool {
         entry(|| self.started()?.plugin.open(ordinal as usize)).is_some()
     }
 
@@ -105,8 +130,10 @@ impl<D: Driver> Exports<D> {
                 if started.libgomp.passes_indirect_functions() { host_indirect } else { ptr::null() };
             // SAFETY: by the caller.
             let image = unsafe { Image::parse(version, data, host_indirect) }?;
-            started.check_late_requirements(ordinal as usize, image.requires)?;
-            let loaded = started.plugin.with_device(ordinal as usize, |device| device.load(&image))?;
+            let host_variables = started.vet(ordinal as usize, image.id, image.requires)?;
+            let loaded = started
+                .plugin
+                .with_device(ordinal as usize, |device| device.load(&image, &host_variables))?;
             let pairs = address_pairs(loaded, started.libgomp);
             // SAFETY: libgomp passes somewhere to store the table.
             unsafe { table.write(malloc_copy(&pairs)?) };
@@ -173,6 +200,15 @@ impl<D: Driver> Exports<D> {
         }
     }
 
+    fn mechanism(&self) -> &Mechanism {
+        let devices = || self.hardware(Wish::Preferred).map_or(&[][..], |hardware| &hardware.devices);
+        self.mechanism.get_or_init(|| Mechanism::choose(devices))
+    }
+
+    fn hardware(&self, sharing: Wish) -> Option<&Hardware<D>> {
+        self.hardware.get_or_init(|| Hardware::start_or_explain(sharing)).as_ref()
+    }
+
     fn started(&self) -> Result<&Started<D>> {
         self.started.get().and_then(Option::as_ref).ok_or(Error::NotOpen)
     }
@@ -182,44 +218,8 @@ impl<D: Driver> Exports<D> {
     }
 }
 
-impl<D: Driver> Started<D> {
-    fn new(libgomp: Libgomp, requires: Requires) -> Option<Self> {
-        let vendor = D::VENDOR.to_string_lossy();
-        debug!("{vendor} plugin {}, loaded by libgomp {}", env!("CARGO_PKG_VERSION"), libgomp.release);
-        let driver = D::start(requires).inspect_err(|why| match why {
-            Unavailable::Absent(_) => debug!("no {vendor} devices: {why}"),
-            Unavailable::Broken(_) => log::warning(format_args!("no {vendor} devices: {why}")),
-            // libgomp has no exit handler yet, and holds no device lock.
-            Unavailable::Fatal(_) => {
-                log::error(format_args!("no {vendor} devices: {why}"));
-                std::process::exit(libc::EXIT_FAILURE)
-            }
-        });
-        let driver = driver.ok()?;
-        guard::watch_for_forks();
-        let objection = |device: &DeviceInfo| {
-            let would_copy = requires.needs_shared_memory() && !libgomp.shares_when_required();
-            device
-                .shortfall(requires)
-                .or(would_copy.then(|| "shared memory needs libgomp 15 or later".into()))
-        };
-        Some(Self { libgomp, requires, plugin: Plugin::new(driver, objection) })
-    }
-
-    /// A library that is opened after the devices were listed brings its `requires` too late for that list.
-    fn check_late_requirements(&self, ordinal: usize, requires: Requires) -> Result<()> {
-        self.plugin.check(ordinal, requires)?;
-        if requires.needs_shared_memory() && !self.requires.needs_shared_memory() {
-            let advice = "a library requires shared memory, but was opened after libgomp had chosen to copy; \
-                          open it before the first OpenMP device call";
-            return Err(Error::Explained(advice.into()));
-        }
-        Ok(())
-    }
-}
-
 /// Kernels, variables, and a last entry for the ICVs, which is zero if there are none to report.
-fn address_pairs<G: crate::driver::Gpu>(table: Table<G>, libgomp: Libgomp) -> Vec<gomp::gomp_address_pair> {
+fn address_pairs<G: Gpu>(table: Table<G>, libgomp: Libgomp) -> Vec<gomp::gomp_address_pair> {
     let kernels =
         table.kernels.into_iter().map(|kernel| Span { start: DeviceAddr::from_ptr(kernel.cast()), len: 1 });
     let icvs = table.icvs.map(|start| Span { start, len: libgomp.icv_bytes() }).unwrap_or_default();

@@ -11,6 +11,7 @@ use crate::driver::{Ending, Gpu, Loaded, Named};
 use crate::error::{Error, Result};
 use crate::image::{Format, Image, ImageId};
 use crate::launch::Geometry;
+use crate::program::HostVariable;
 use crate::sync::lock;
 
 pub type Images<G> = Vec<LoadedImage<G>>;
@@ -43,13 +44,14 @@ pub struct Table<G: Gpu> {
 }
 
 impl<G: Gpu> Device<G> {
-    pub fn load(&self, image: &Image<G::Code<'_>>) -> Result<Table<G>> {
+    /// The `link` pointers among `host_variables` are aimed at the host's own objects.
+    pub fn load(&self, image: &Image<G::Code<'_>>, host_variables: &[HostVariable]) -> Result<Table<G>> {
         let _entered = self.gpu.enter()?;
-        self.load_entered(image)
+        self.load_entered(image, host_variables)
             .map_err(|error| error.during(format!("cannot load device code on {}", self.label)))
     }
 
-    fn load_entered(&self, image: &Image<G::Code<'_>>) -> Result<Table<G>> {
+    fn load_entered(&self, image: &Image<G::Code<'_>>, host_variables: &[HostVariable]) -> Result<Table<G>> {
         let Loaded { module, kernels, variables, constructor, destructor } =
             self.making_room(|| self.gpu.load(image))?;
         debug!("loaded {} kernels and {} variables on {}", kernels.len(), variables.len(), self.label);
@@ -63,6 +65,11 @@ impl<G: Gpu> Device<G> {
         let icv_block = icvs.map(|copy| self.icvs.attach(&self.gpu, image.id, copy)).transpose()?.flatten();
         let indirect_map = self.map_indirect_functions(image.host_indirect, find)?;
         variables.iter().for_each(|&variable| lock(&self.variables).insert(variable));
+        for (on_host, pointer) in
+            host_variables.iter().zip(&variables).filter(|(on_host, _)| on_host.is_link())
+        {
+            self.gpu.upload(pointer.start, HostSource::of(&[on_host.address as u64]))?;
+        }
         self.run_once(constructor.as_ref())?;
 
         let must_run_alone = Arc::new(AtomicBool::new(indirect_map.is_some()));

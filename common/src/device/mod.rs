@@ -16,11 +16,16 @@ use crate::error::Result;
 use crate::pool::{Pool, Spans};
 use crate::sync::lock;
 
+/// As the drivers' own allocators promise.
+const ALIGNMENT: u64 = 256;
+
 /// Locks are taken in the order of the fields.
 pub struct Device<G: Gpu> {
     gpu: G,
     /// How messages name the device.
     label: String,
+    /// Any host address is also a device address.
+    zero_copy: bool,
     images: Mutex<Images<G>>,
     /// Held while a kernel runs: the device's libgomp keeps a launch's team count and ICVs in globals.
     running: Mutex<()>,
@@ -33,15 +38,16 @@ pub struct Device<G: Gpu> {
 }
 
 impl<G: Gpu> Device<G> {
-    pub fn new(gpu: G, label: String, pool_limit: u64) -> Self {
+    pub fn new(gpu: G, label: String, zero_copy: bool, pool_limit: u64) -> Self {
         Self {
             gpu,
             label,
+            zero_copy,
             images: Mutex::new(Images::new()),
             running: Mutex::default(),
             icvs: Icvs::new(),
             variables: Mutex::default(),
-            pool: Mutex::new(Pool::new(pool_limit)),
+            pool: Mutex::new(Pool::new(pool_limit, ALIGNMENT)),
             stopped: AtomicBool::new(false),
         }
     }

@@ -1,4 +1,4 @@
-//! Device memory, kept between regions.
+//! Memory that is kept between uses: a device's own, or pinned or managed.
 //!
 //! The driver's allocations are *chunks*. A block of 2 MiB or more has a chunk to itself, which
 //! CUDA IPC needs; smaller ones share 2 MiB chunks, the *slabs*.
@@ -11,28 +11,35 @@ mod gaps;
 mod spans;
 
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 
 use self::gaps::Gaps;
 pub use self::spans::Spans;
 use crate::address::{DeviceAddr, Span};
 use crate::driver::Allocator;
 use crate::error::{Error, Result};
+use crate::settings;
 
-const ALIGNMENT: u64 = 256;
 const SLAB: u64 = 2 << 20;
 
+/// `GOMPX_POOL_LIMIT`.
+pub(crate) fn users_limit() -> Option<u64> {
+    static LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| settings::size(c"GOMPX_POOL_LIMIT", 0..=u64::MAX));
+    *LIMIT
+}
+
 /// The most idle memory that a device with `memory_bytes` keeps, unless the user says otherwise.
-pub fn default_limit(memory_bytes: u64) -> u64 {
+pub(crate) fn default_limit(memory_bytes: u64) -> u64 {
     (memory_bytes / 20).min(2 << 30)
 }
 
 /// A point in the order of frees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(u64);
+pub(crate) struct Moment(u64);
 
 /// What the pool knows of an address.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Lookup {
+pub(crate) enum Lookup {
     Live(Span),
     /// Ours, but not in any live block.
     Dead,
@@ -40,8 +47,9 @@ pub enum Lookup {
 }
 
 #[derive(Default)]
-pub struct Pool {
+pub(crate) struct Pool {
     limit: u64,
+    alignment: u64,
     /// The bytes of all chunks, less those in use.
     idle: u64,
     chunks: Spans,
@@ -61,14 +69,14 @@ pub struct Pool {
 
 impl Pool {
     /// With a `limit` of zero, every block comes from the driver and goes straight back.
-    pub fn new(limit: u64) -> Self {
-        Self { limit, ..Self::default() }
+    pub fn new(limit: u64, alignment: u64) -> Self {
+        Self { limit, alignment, ..Self::default() }
     }
 
     pub fn allocate(&mut self, driver: &impl Allocator, len: u64) -> Result<DeviceAddr> {
         let len = len.max(1);
         let start = if self.shares_a_slab(len) {
-            self.take_from_slabs(driver, len.next_multiple_of(ALIGNMENT))?
+            self.take_from_slabs(driver, len.next_multiple_of(self.alignment))?
         } else {
             self.take_chunk(driver, len)?.start
         };
@@ -82,7 +90,7 @@ impl Pool {
         let block = self.live.remove(start).ok_or(Error::BadFree(start))?;
         self.now.0 += 1;
         if self.shares_a_slab(block.len) {
-            let part = Span { start, len: block.len.next_multiple_of(ALIGNMENT) };
+            let part = Span { start, len: block.len.next_multiple_of(self.alignment) };
             self.unsettled.push_back((self.now, part));
             self.idle += part.len;
         } else {
@@ -98,6 +106,10 @@ impl Pool {
             None if self.chunks.containing(address).is_some() => Lookup::Dead,
             None => Lookup::Foreign,
         }
+    }
+
+    pub fn has_live_bytes(&self, range: Span) -> bool {
+        self.live.overlaps(range)
     }
 
     /// At least `len` bytes for one launch, to be handed to [`Self::return_scratch`] after it.

@@ -21,6 +21,11 @@ impl Spans {
         Some(Span { start, len }).filter(|span| span.contains(address))
     }
 
+    pub fn overlaps(&self, range: Span) -> bool {
+        let last_before_end = self.0.range(..range.end()).next_back();
+        range.len > 0 && last_before_end.is_some_and(|(start, &len)| start.offset(len) > range.start)
+    }
+
     pub fn starts(&self) -> impl Iterator<Item = DeviceAddr> {
         self.0.keys().copied()
     }

@@ -6,6 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+const ALIGNMENT: u64 = 256;
 const MIB: u64 = 1 << 20;
 
 #[derive(Default)]
@@ -70,7 +71,7 @@ fn region(pool: &mut Pool, card: &RefCell<Card>, data: u64, stacks: u64) {
 #[test]
 fn repeated_regions_neither_allocate_nor_wait() {
     for data in [43, 300 << 10, MIB, 2 * MIB - 1] {
-        let (mut pool, card) = (Pool::new(2048 * MIB), card(8192 * MIB));
+        let (mut pool, card) = (Pool::new(2048 * MIB, ALIGNMENT), card(8192 * MIB));
         (0..4).for_each(|_| region(&mut pool, &card, data, 528 * MIB));
         let allocations = card.borrow().allocations;
         for stacks in [MIB, 528 * MIB].repeat(10_000) {
@@ -82,7 +83,7 @@ fn repeated_regions_neither_allocate_nor_wait() {
 
 #[test]
 fn a_large_block_is_a_whole_allocation_and_is_reused_after_a_wait() {
-    let (mut pool, card) = (Pool::new(64 * MIB), card(1024 * MIB));
+    let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(1024 * MIB));
     let first = pool.allocate(&card, 8 * MIB).unwrap();
     assert_eq!(card.borrow().held.get(&first), Some(&(8 * MIB)));
     pool.free(&card, first).unwrap();
@@ -92,7 +93,7 @@ fn a_large_block_is_a_whole_allocation_and_is_reused_after_a_wait() {
 
 #[test]
 fn churn_without_launches_stays_in_one_slab() {
-    let (mut pool, card) = (Pool::new(64 * MIB), card(1024 * MIB));
+    let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(1024 * MIB));
     for _ in 0..50_000 {
         let block = pool.allocate(&card, 64).unwrap();
         pool.free(&card, block).unwrap();
@@ -102,7 +103,7 @@ fn churn_without_launches_stays_in_one_slab() {
 
 #[test]
 fn idle_memory_gives_way_to_the_program() {
-    let (mut pool, card) = (Pool::new(64 * MIB), card(100 * MIB));
+    let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(100 * MIB));
     region(&mut pool, &card, 20 * MIB, 30 * MIB);
     region(&mut pool, &card, 100, 30 * MIB);
     pool.allocate(&card, 100 * MIB - 512).unwrap();
@@ -113,7 +114,7 @@ fn idle_memory_gives_way_to_the_program() {
 
 #[test]
 fn a_block_over_the_limit_does_not_evict_the_others() {
-    let (mut pool, card) = (Pool::new(64 * MIB), card(1024 * MIB));
+    let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(1024 * MIB));
     region(&mut pool, &card, 8 * MIB, 16 * MIB);
     region(&mut pool, &card, 500 * MIB, 16 * MIB);
     assert_eq!(held(&card), 24 * MIB);
@@ -121,14 +122,14 @@ fn a_block_over_the_limit_does_not_evict_the_others() {
 
 #[test]
 fn a_limit_of_zero_keeps_nothing() {
-    let (mut pool, card) = (Pool::new(0), card(1024 * MIB));
+    let (mut pool, card) = (Pool::new(0, ALIGNMENT), card(1024 * MIB));
     region(&mut pool, &card, 43, MIB);
     assert_eq!((held(&card), card.borrow().allocations, card.borrow().waits), (0, 2, 0));
 }
 
 #[test]
 fn bad_frees_are_refused_and_foreign_ones_reach_the_driver() {
-    let (mut pool, card) = (Pool::new(64 * MIB), card(1024 * MIB));
+    let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(1024 * MIB));
     let block = pool.allocate(&card, 1000).unwrap();
     assert!(matches!(pool.free(&card, block.offset(256)), Err(Error::BadFree(_))));
     assert_eq!(pool.look_up(block.offset(999)), Lookup::Live(Span { start: block, len: 1000 }));
@@ -164,7 +165,7 @@ proptest! {
 
     #[test]
     fn blocks_are_sound_and_all_memory_comes_back(actions in actions(), limit in prop::sample::select(&[0, MIB, 8 * MIB, 64 * MIB])) {
-        let (mut pool, card, mut live) = (Pool::new(limit), card(40 * MIB), Vec::<Span>::new());
+        let (mut pool, card, mut live) = (Pool::new(limit, ALIGNMENT), card(40 * MIB), Vec::<Span>::new());
         for action in actions {
             match action {
                 Action::Allocate(len) => {

@@ -9,7 +9,7 @@ int main(int argc, char **argv)
     void *library = NULL;
     for (int i = 1; i < argc; i++)
         library = dlopen(argv[i], RTLD_NOW | RTLD_LOCAL);
-    if (!library || dlsym(NULL, "GOMP_target_ext")) {
+    if (!library || dlsym(NULL, "GOMP_parallel")) {
         fputs("the library did not open, or libgomp is global\n", stderr);
         return 1;
     }

@@ -1,4 +1,7 @@
 /* A shared library with an image of its own.  */
+#ifdef REQUIRED
+#pragma omp requires unified_shared_memory
+#endif
 #include <omp.h>
 
 static int calls;

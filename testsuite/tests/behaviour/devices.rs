@@ -119,18 +119,3 @@ fn host_fallback_can_be_forbidden() {
         run.offloads();
     }
 }
-
-#[test]
-fn a_program_that_requires_shared_memory_gets_the_devices_that_have_it() {
-    for (target, machine, devices) in [
-        ("nvptx", "nvidia-mixed", 2),
-        ("nvptx", "nvidia-discrete", 0),
-        ("gfx9-generic", "amd-mixed", 1),
-        ("gfx90a", "amd-discrete", 1),
-    ] {
-        for build in Build::for_target(target).filter(|build| build.release() >= 15) {
-            let outcome = build.program("special/linked_list.c").run().on(machine).finish();
-            outcome.succeeded().prints(&format!("{devices} devices\n"));
-        }
-    }
-}

@@ -23,7 +23,10 @@ fn kernel_name(build: Build) -> &'static str {
 fn abort_names_the_kernel_and_keeps_its_output() {
     for build in Build::main() {
         let outcome = build.program("failing/abort.c").run().finish();
-assert!(outcome.exited(1).says(kernel_name(build)).says("abort").stdout.starts_with("last words\n"), "{outcome}");
+        assert!(
+            outcome.exited(1).says(kernel_name(build)).says("abort").stdout.starts_with("last words\n"),
+            "{outcome}"
+        );
     }
 }
 

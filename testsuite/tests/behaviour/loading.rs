@@ -18,7 +18,7 @@ fn the_plugin_knows_its_libgomp() {
 fn a_second_image_comes_and_goes() {
     for build in Build::all() {
         let run = build.program("special/library_user.c").run().on(build.largest_machine());
-        assert_eq!(run.args([library(build).path]).offloads().is_quiet().stats.leaked_bytes, 0);
+        run.args([library(build).path]).offloads().is_quiet().freed_everything();
     }
 }
 

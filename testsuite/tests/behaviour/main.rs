@@ -1,5 +1,6 @@
 //! What users see of gompx, through whole programs on the software GPUs.
 
+mod allocators;
 mod bundle;
 mod command;
 mod cuda_interop;
@@ -8,6 +9,7 @@ mod failures;
 mod fast_path;
 mod loading;
 mod settings;
+mod sharing;
 mod simulator;
 
 use std::fs;

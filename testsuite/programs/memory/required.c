@@ -1,6 +1,10 @@
 /* Every device that is listed follows pointers that were never mapped.  */
+#ifdef SELF_MAPS
+#pragma omp requires self_maps
+#else
 #pragma omp requires unified_shared_memory
-#include "check.h"
+#endif
+#include "probe.h"
 
 struct node {
     struct node *next;
@@ -9,6 +13,7 @@ struct node {
 
 int main(void)
 {
+    need_a_device();
     struct node *list = NULL;
     for (int i = 1; i <= 100; i++) {
         struct node *node = malloc(sizeof *node);
@@ -22,5 +27,5 @@ int main(void)
             sum += node->value++;
         CHECK(sum == 5050 + 100 * device);
     }
-    printf("%d devices\n", omp_get_num_devices());
+    printf("%d device%s\n", omp_get_num_devices(), omp_get_num_devices() == 1 ? "" : "s");
 }

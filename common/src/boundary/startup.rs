@@ -1,0 +1,166 @@
+//! Starting the driver, and deciding which devices libgomp gets and whether it copies.
+//!
+//! libgomp has one shared-memory flag for a plugin, and asks for it before it says what the program
+//! requires. The companion keeps that flag off and rewrites maps instead, device by device.
+
+use super::guard;
+use super::libgomp::Libgomp;
+use crate::capability::{DeviceInfo, Requires};
+use crate::driver::Driver;
+use crate::error::{Error, Result, Unavailable};
+use crate::image::ImageId;
+use crate::link::{CompanionLink, Listed};
+use crate::plugin::{Plugin, Verdict};
+use crate::program::{self, HostVariable, LoadedObject};
+use crate::sharing::{self, RuntimeUsm, Wish};
+use crate::{debug, log, settings};
+
+/// A driver that has started, and its devices as the user's settings leave them.
+pub struct Hardware<D> {
+    pub driver: D,
+    pub devices: Vec<DeviceInfo>,
+}
+
+impl<D: Driver> Hardware<D> {
+    pub fn start(wish: Wish) -> Result<Self, Unavailable> {
+        let driver = D::start(wish)?;
+        Ok(Self { devices: sharing::with_overrides(D::VENDOR, driver.devices()), driver })
+    }
+
+    pub fn start_or_explain(wish: Wish) -> Option<Self> {
+        let vendor = D::VENDOR.to_string_lossy();
+        let started = Self::start(wish).inspect_err(|why| match why {
+            Unavailable::Absent(_) => debug!("no {vendor} devices: {why}"),
+            Unavailable::Broken(_) => log::warning(format_args!("no {vendor} devices: {why}")),
+            // libgomp has no exit handler yet, and holds no device lock.
+            Unavailable::Fatal(_) => {
+                log::error(format_args!("no {vendor} devices: {why}"));
+                std::process::exit(libc::EXIT_FAILURE)
+            }
+        });
+        started.ok().inspect(|_| guard::watch_for_forks())
+    }
+}
+
+/// Who would make zero-copy happen.
+pub enum Mechanism {
+    Companion(&'static CompanionLink, Requires),
+    /// The plugin sets libgomp's flag.
+    Flag,
+    /// Nobody, for this reason, unless libgomp sets the flag itself.
+    Unavailable(String),
+}
+
+impl Mechanism {
+    pub fn choose<'a>(devices: impl FnOnce() -> &'a [DeviceInfo]) -> Self {
+        if let Some((companion, requires)) = CompanionLink::engaged() {
+            return Self::Companion(companion, requires);
+        }
+        let mode = RuntimeUsm::get();
+        let is_mandatory = || {
+            settings::text(c"OMP_TARGET_OFFLOAD").is_some_and(|value| value.eq_ignore_ascii_case("mandatory"))
+        };
+        // With zero-copy off, the driver does not start before the program's requirements are known.
+        let devices = if mode == RuntimeUsm::Disabled { &[] } else { devices() };
+        let problem = if devices.is_empty() {
+            Some("no device is to share".into())
+        } else if devices.iter().any(|device| mode.objection(device).is_some()) {
+            Some("another device of this vendor copies".into())
+        } else if is_mandatory() {
+            Some("OMP_TARGET_OFFLOAD=mandatory would make 'target data' fatal".into())
+        } else {
+            program::objection_to_shared_mode(&LoadedObject::all())
+        };
+        problem.map_or(Self::Flag, |problem| {
+            Self::Unavailable(problem + "; the companion library lifts this limit")
+        })
+    }
+
+    /// The program's requirements, given what libgomp says they are.
+    pub fn requires(&self, told: Requires) -> Requires {
+        if let Self::Companion(_, requires) = self { *requires } else { told }
+    }
+
+    fn judge(&self, device: &DeviceInfo, requires: Requires, libgomp: Libgomp) -> Verdict {
+        if let Some(reason) = device.shortfall(requires) {
+            return Verdict::Hidden(reason);
+        }
+        match (self, requires.needs_shared_memory()) {
+            (Self::Unavailable(_), true) if !libgomp.shares_when_required() => Verdict::Hidden(
+                "before libgomp 15, required shared memory needs the companion library".into(),
+            ),
+            (_, true) => Verdict::ZeroCopy,
+            (Self::Unavailable(problem), false) => {
+                Verdict::Copies(RuntimeUsm::get().objection(device).unwrap_or_else(|| problem.clone()))
+            }
+            (_, false) => RuntimeUsm::get().objection(device).map_or(Verdict::ZeroCopy, Verdict::Copies),
+        }
+    }
+}
+
+/// A plugin whose devices libgomp has been told of.
+pub struct Started<D: Driver> {
+    pub libgomp: Libgomp,
+    pub plugin: Plugin<D>,
+    pub listed: Listed,
+    mechanism: &'static Mechanism,
+    /// There are devices, but none can run the program.
+    all_hidden: bool,
+}
+
+impl<D: Driver> Started<D> {
+    pub fn new(
+        libgomp: Libgomp,
+        hardware: &'static Hardware<D>,
+        mechanism: &'static Mechanism,
+        requires: Requires,
+    ) -> Self {
+        let plugin = Plugin::new(&hardware.driver, &hardware.devices, |device| {
+            mechanism.judge(device, requires, libgomp)
+        });
+        let listed = Listed { count: plugin.count(), at_nanos: monotonic_nanos() };
+        Self {
+            libgomp,
+            plugin,
+            listed,
+            mechanism,
+            all_hidden: listed.count == 0 && !hardware.devices.is_empty(),
+        }
+    }
+
+    /// The answer to `get_num_devices`.
+    pub fn count(&self) -> i32 {
+        if self.all_hidden { -1 } else { self.listed.count as i32 }
+    }
+
+    /// Checks an image against the device. Returns the host's variables if the device's `link`
+    /// pointers must be aimed at them, which libgomp does only in its own shared-memory mode.
+    pub fn vet(&self, ordinal: usize, image: ImageId, told: Requires) -> Result<Vec<HostVariable>> {
+        let (requires, variables) = match self.mechanism {
+            Mechanism::Companion(companion, _) => companion.image(image.0).unwrap_or((told, Vec::new())),
+            Mechanism::Flag => (told, variables_of(image, told)?),
+            Mechanism::Unavailable(_) => (told, Vec::new()),
+        };
+        self.plugin.check(ordinal, requires)?;
+        Ok(if self.plugin.is_zero_copy(ordinal) { variables } else { Vec::new() })
+    }
+}
+
+/// A library that is opened after the flag was set has escaped the check for it.
+fn variables_of(image: ImageId, requires: Requires) -> Result<Vec<HostVariable>> {
+    let Some(object) = LoadedObject::containing(image.0) else { return Ok(Vec::new()) };
+    match program::objection_to_shared_mode(std::slice::from_ref(&object)) {
+        Some(problem) if !requires.needs_shared_memory() => Err(Error::Explained(format!(
+            "{problem}, and was opened after GOMP_RUNTIME_USM had turned zero-copy on.\n\
+             Run with the companion library, or without GOMP_RUNTIME_USM."
+        ))),
+        _ => Ok(object.variables().unwrap_or_default()),
+    }
+}
+
+fn monotonic_nanos() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

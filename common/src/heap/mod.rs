@@ -1,0 +1,122 @@
+//! Pinned and managed memory, which the host and the devices use at one address.
+//!
+//! It belongs to the plugin, not to a device: libgomp frees managed memory on whichever device is
+//! the default by then, and a program's destructors use it after the devices are closed.
+
+mod pages;
+mod source;
+
+use std::cell::RefCell;
+use std::sync::Mutex;
+
+use self::source::Source;
+pub use self::source::Supply;
+use crate::address::{DeviceAddr, Span};
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+use crate::link::{Found, SharedKind};
+use crate::pool::{self, Lookup, Pool, Spans};
+use crate::sync::lock;
+
+/// A cache line, so that threads' blocks do not share one.
+const ALIGNMENT: u64 = 64;
+const DEFAULT_LIMIT: u64 = 256 << 20;
+
+pub struct Heaps(Mutex<Vec<Heap>>);
+
+struct Heap {
+    kind: SharedKind,
+    ordinal: usize,
+    pool: Pool,
+    chunks: RefCell<Spans>,
+}
+
+impl Heaps {
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    pub fn allocate<D: Driver>(
+        &self,
+        supply: &Supply<D>,
+        kind: SharedKind,
+        ordinal: usize,
+        len: u64,
+    ) -> Result<DeviceAddr> {
+        let mut heaps = lock(&self.0);
+        let index =
+            heaps.iter().position(|heap| (heap.kind, heap.ordinal) == (kind, ordinal)).unwrap_or_else(|| {
+                let pool = Pool::new(pool::users_limit().unwrap_or(DEFAULT_LIMIT), ALIGNMENT);
+                heaps.push(Heap { kind, ordinal, pool, chunks: RefCell::default() });
+                heaps.len() - 1
+            });
+        let heap = &mut heaps[index];
+        let start = heap.with_source(supply, |pool, source| pool.allocate(source, len))?;
+        // Page by page as they are handed out: a whole slab could exceed `ulimit -l` by itself.
+        if heap.locks_pages(supply)
+            && let Err(error) = pages::lock(Span { start, len })
+        {
+            heap.release(supply, start)?;
+            return Err(error);
+        }
+        Ok(start)
+    }
+
+    /// Returns false if `start` is in none of the heaps.
+    pub fn release<D: Driver>(&self, supply: &Supply<D>, start: DeviceAddr) -> Result<bool> {
+        let mut heaps = lock(&self.0);
+        let owner = heaps.iter_mut().find(|heap| heap.pool.look_up(start) != Lookup::Foreign);
+        owner.map(|heap| heap.release(supply, start)).transpose().map(|released| released.is_some())
+    }
+
+    pub fn find(&self, start: DeviceAddr, len: u64) -> Found {
+        let found = lock(&self.0).iter().find_map(|heap| match heap.pool.look_up(start) {
+            Lookup::Live(block) if block.holds(start, len) => Some(Found::Block(heap.kind)),
+            Lookup::Live(_) | Lookup::Dead => Some(Found::Stray),
+            Lookup::Foreign => None,
+        });
+        found.unwrap_or(Found::Nothing)
+    }
+
+    pub fn trim<D: Driver>(&self, supply: &Supply<D>) -> Result<()> {
+        lock(&self.0)
+            .iter_mut()
+            .try_for_each(|heap| heap.with_source(supply, |pool, source| pool.trim(source)).map(drop))
+    }
+}
+
+impl Heap {
+    fn with_source<D: Driver, T>(
+        &mut self,
+        supply: &Supply<D>,
+        work: impl FnOnce(&mut Pool, &Source<D>) -> T,
+    ) -> T {
+        work(&mut self.pool, &Source { supply, kind: self.kind, ordinal: self.ordinal, chunks: &self.chunks })
+    }
+
+    fn locks_pages<D: Driver>(&self, supply: &Supply<D>) -> bool {
+        self.kind == SharedKind::Pinned && supply.allocating().is_none()
+    }
+
+    fn release<D: Driver>(&mut self, supply: &Supply<D>, start: DeviceAddr) -> Result<()> {
+        match self.pool.look_up(start) {
+            Lookup::Live(block) if block.start == start && self.locks_pages(supply) => {
+                self.unlock_own_pages(block)
+            }
+            Lookup::Live(block) if block.start == start => {}
+            _ => return Err(Error::BadHostFree(start)),
+        }
+        self.with_source(supply, |pool, source| pool.free(source, start))
+    }
+
+    /// Locks do not nest, so a page that a neighbour shares has to stay locked.
+    fn unlock_own_pages(&self, block: Span) {
+        let page = pages::page_size();
+        let (first, end) = (block.start.0 / page * page, block.end().0.next_multiple_of(page));
+        let is_used =
+            |from: u64, to: u64| self.pool.has_live_bytes(Span { start: DeviceAddr(from), len: to - from });
+        let first = if is_used(first, block.start.0) { first + page } else { first };
+        let end = if is_used(block.end().0, end) { end - page } else { end };
+        pages::unlock(first..end);
+    }
+}

@@ -1,0 +1,112 @@
+//! Whether a device works on the host's memory in place, or on copies.
+
+use std::ffi::CStr;
+use std::sync::LazyLock;
+
+use crate::capability::{DeviceInfo, MemoryTraits, Requires};
+use crate::settings;
+
+/// `GOMP_RUNTIME_USM`: which devices use zero-copy when the program does not require it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RuntimeUsm {
+    #[default]
+    Disabled,
+    Auto,
+    Enabled,
+}
+
+impl RuntimeUsm {
+    pub fn get() -> Self {
+        static MODE: LazyLock<Option<RuntimeUsm>> = LazyLock::new(|| {
+            let modes = [
+                ("disabled", RuntimeUsm::Disabled),
+                ("auto", RuntimeUsm::Auto),
+                ("enabled", RuntimeUsm::Enabled),
+            ];
+            settings::choice(c"GOMP_RUNTIME_USM", &modes)
+        });
+        MODE.unwrap_or_default()
+    }
+
+    /// Why `device` should go on copying, if it should.
+    pub fn objection(self, device: &DeviceInfo) -> Option<String> {
+        match self {
+            Self::Disabled => Some("GOMP_RUNTIME_USM is not auto or enabled".into()),
+            _ if !device.can_share() => Some(device.sharing_reason.clone()),
+            Self::Auto if !device.integrated => {
+                Some("GOMP_RUNTIME_USM=auto shares only on integrated GPUs".into())
+            }
+            Self::Auto | Self::Enabled => None,
+        }
+    }
+}
+
+/// How much a driver should do to let its devices share memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wish {
+    None,
+    /// Unless that would stop the program from running.
+    Preferred,
+    Required,
+}
+
+impl Wish {
+    pub fn of(requires: Requires) -> Self {
+        match RuntimeUsm::get() {
+            _ if requires.needs_shared_memory() => Self::Required,
+            RuntimeUsm::Disabled => Self::None,
+            RuntimeUsm::Auto | RuntimeUsm::Enabled => Self::Preferred,
+        }
+    }
+}
+
+/// The driver's devices, with the verdicts that `GOMPX_SHARED_MEMORY` overrides.
+pub fn with_overrides(vendor: &CStr, devices: &[DeviceInfo]) -> Vec<DeviceInfo> {
+    let accepts = "a list such as 'amd:0=yes,nvidia:1=no', with the numbers of 'gompx devices'";
+    let mut devices = devices.to_vec();
+    for (named, index, shares) in
+        settings::read(c"GOMPX_SHARED_MEMORY", accepts, parse_overrides).unwrap_or_default()
+    {
+        if let Some(device) =
+            devices.get_mut(index).filter(|_| named.as_bytes().eq_ignore_ascii_case(vendor.to_bytes()))
+        {
+            device.memory.set(MemoryTraits::SHARED, shares);
+            device.sharing_reason = format!(
+                "GOMPX_SHARED_MEMORY says {}",
+                if shares { "that it can share" } else { "that it cannot share" }
+            );
+        }
+    }
+    devices
+}
+
+fn parse_overrides(text: &str) -> Option<Vec<(&'static str, usize, bool)>> {
+    let parse = |entry: &str| {
+        let (device, verdict) = entry.split_once('=')?;
+        let (vendor, index) = device.trim().split_once([':', ' '])?;
+        let vendor = ["nvidia", "amd"].into_iter().find(|&known| known == vendor)?;
+        let shares = match verdict.trim() {
+            "yes" | "true" | "on" | "1" => true,
+            "no" | "false" | "off" | "0" => false,
+            _ => return None,
+        };
+        Some((vendor, index.trim().parse().ok()?, shares))
+    };
+    text.split(',').filter(|entry| !entry.trim().is_empty()).map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overrides() {
+        assert_eq!(
+            parse_overrides("amd:0=yes, nvidia 12 = off,"),
+            Some(vec![("amd", 0, true), ("nvidia", 12, false)])
+        );
+        for bad in ["yes", "0=yes", "intel:0=yes", "amd:x=yes", "amd:0=maybe"] {
+            assert_eq!(parse_overrides(bad), None, "{bad}");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Every entry point that takes an allocator: libgomp would dereference a handle that it does not know.
+
+use std::ffi::c_int;
+use std::slice;
+
+use super::{Allocator, allocate, look_up, out_of_memory, release};
+use crate::libgomp::{self, Pointer};
+use crate::traits::{Handle, NULL_ALLOCATOR, Trait};
+
+unsafe fn init(space: usize, count: c_int, traits: *const Trait) -> Handle {
+    // SAFETY: the caller passes `count` traits.
+    unsafe {
+        let given = if count > 0 { slice::from_raw_parts(traits, count as usize) } else { &[] };
+        super::create(space, given).unwrap_or_else(|| libgomp::omp_init_allocator(space, count, traits))
+    }
+}
+
+unsafe fn destroy(allocator: Handle) {
+    super::forget(allocator);
+    // SAFETY: the caller's own call.
+    unsafe { libgomp::omp_destroy_allocator(allocator) }
+}
+
+unsafe fn aligned_alloc(alignment: usize, size: usize, allocator: Handle) -> Pointer {
+    match Allocator::find(allocator) {
+        Some(ours) => allocate(ours, alignment, size),
+        // SAFETY: the caller's own call.
+        None => unsafe { libgomp::omp_aligned_alloc(alignment, size, allocator) },
+    }
+}
+
+unsafe fn aligned_calloc(alignment: usize, count: usize, size: usize, allocator: Handle) -> Pointer {
+    let Some(ours) = Allocator::find(allocator) else {
+        // SAFETY: the caller's own call.
+        return unsafe { libgomp::omp_aligned_calloc(alignment, count, size, allocator) };
+    };
+    let bytes = count.saturating_mul(size);
+    let block = allocate(ours, alignment, bytes);
+    if !block.is_null() {
+        // SAFETY: the block is new, and this large.
+        unsafe { block.cast::<u8>().write_bytes(0, bytes) };
+    }
+    block
+}
+
+unsafe fn free(block: Pointer, allocator: Handle) {
+    if !release(block) {
+        // SAFETY: the caller's own call. libgomp goes by the block's header, not by the handle.
+        unsafe { libgomp::omp_free(block, allocator) }
+    }
+}
+
+/// What libgomp 12 to 15 put before each of their blocks.
+#[repr(C)]
+struct Header {
+    start: usize,
+    /// From `start`, so with this header and any padding for alignment.
+    size: usize,
+    allocator: Handle,
+    unused: usize,
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn omp_realloc(
+    block: Pointer,
+    size: usize,
+    allocator: Handle,
+    old_allocator: Handle,
+) -> Pointer {
+    // SAFETY: the block is null, ours or libgomp's, and its size is taken from its owner's records.
+    unsafe {
+        let (old_size, allocator) = match look_up(block) {
+            _ if block.is_null() => return aligned_alloc(1, size, allocator),
+            Some((old_size, owner)) => {
+                (old_size, if allocator == NULL_ALLOCATOR { owner.handle } else { allocator })
+            }
+            None if allocator == NULL_ALLOCATOR || Allocator::find(allocator).is_none() => {
+                return libgomp::omp_realloc(block, size, allocator, old_allocator);
+            }
+            None => {
+                let header = block.cast::<Header>().sub(1).read();
+                (header.start + header.size - block.addr(), allocator)
+            }
+        };
+        let moved = aligned_alloc(1, size, allocator);
+        if !moved.is_null() {
+            moved.cast::<u8>().copy_from_nonoverlapping(block.cast(), old_size.min(size));
+        }
+        if !moved.is_null() || size == 0 {
+            free(block, old_allocator);
+        }
+        moved
+    }
+}
+
+gompx_common::c_functions! {
+    fn omp_init_allocator(space: usize, count: c_int, traits: *const Trait) -> Handle {
+        init(space, count, traits)
+    }
+    fn omp_init_allocator_(space: &usize, count: &i32, traits: *const Trait) -> Handle {
+        init(*space, *count, traits)
+    }
+    fn omp_init_allocator_8_(space: &usize, count: &i64, traits: *const Trait) -> Handle {
+        init(*space, *count as c_int, traits)
+    }
+    fn omp_destroy_allocator(allocator: Handle) {
+        destroy(allocator)
+    }
+    fn omp_destroy_allocator_(allocator: &Handle) {
+        destroy(*allocator)
+    }
+    fn omp_alloc(size: usize, allocator: Handle) -> Pointer {
+        aligned_alloc(1, size, allocator)
+    }
+    fn omp_aligned_alloc(alignment: usize, size: usize, allocator: Handle) -> Pointer {
+        aligned_alloc(alignment, size, allocator)
+    }
+    fn omp_calloc(count: usize, size: usize, allocator: Handle) -> Pointer {
+        aligned_calloc(1, count, size, allocator)
+    }
+    fn omp_aligned_calloc(alignment: usize, count: usize, size: usize, allocator: Handle) -> Pointer {
+        aligned_calloc(alignment, count, size, allocator)
+    }
+    fn GOMP_alloc(alignment: usize, size: usize, allocator: Handle) -> Pointer {
+        let block = aligned_alloc(alignment, size, allocator);
+        if block.is_null() && size > 0 { out_of_memory(size) } else { block }
+    }
+    fn omp_free(block: Pointer, allocator: Handle) {
+        free(block, allocator)
+    }
+    fn GOMP_free(block: Pointer, allocator: Handle) {
+        free(block, allocator)
+    }
+}

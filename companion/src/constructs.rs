@@ -1,0 +1,232 @@
+//! `target`, `target data`, `target update`, `target enter data` and `target exit data`.
+
+use std::ffi::{c_int, c_uint};
+use std::slice;
+use std::sync::LazyLock;
+
+use gompx_common::address::{DeviceAddr, Span};
+use gompx_common::capability::Requires;
+use gompx_common::driver::{Advice, Location};
+use gompx_common::settings;
+
+use crate::devices::Device;
+use crate::images;
+use crate::libgomp::{self, Pointer};
+use crate::maps::{Entry, Fate, ITERATOR, Rules};
+
+const EXIT_DATA: c_uint = 2;
+/// Moving less would cost more than the fault that it saves, and drag along its neighbours on the stack.
+const SMALLEST_PREFETCH: usize = 16 << 10;
+
+/// `GOMPX_USM_MAPS`: what a map that the user wrote does on a sharing device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ExplicitMaps {
+    Ignore,
+    Prefetch,
+    Copy,
+}
+
+impl ExplicitMaps {
+    fn get() -> Self {
+        static SETTING: LazyLock<Option<ExplicitMaps>> = LazyLock::new(|| {
+            let choices = [
+                ("ignore", ExplicitMaps::Ignore),
+                ("prefetch", ExplicitMaps::Prefetch),
+                ("copy", ExplicitMaps::Copy),
+            ];
+            settings::choice(c"GOMPX_USM_MAPS", &choices)
+        });
+        // `self_maps` promises that there are no copies, and without a requirement there is the default.
+        let may_copy = images::requires() & (Requires::UNIFIED_SHARED_MEMORY | Requires::SELF_MAPS)
+            == Requires::UNIFIED_SHARED_MEMORY;
+        SETTING.filter(|&setting| setting != Self::Copy || may_copy).unwrap_or(Self::Ignore)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Construct {
+    /// `target` and `target data`, whose code reads every slot.
+    Region,
+    Enter,
+    Exit,
+    Update,
+}
+
+/// The three arrays of a construct.
+#[derive(Default)]
+struct Maps {
+    addresses: Vec<usize>,
+    sizes: Vec<usize>,
+    kinds: Vec<u16>,
+}
+
+impl Maps {
+    /// # Safety
+    /// The arrays are GCC's for one construct, and have `count` elements.
+    unsafe fn rewrite(
+        device: &Device,
+        construct: Construct,
+        count: usize,
+        addresses: *const usize,
+        sizes: *const usize,
+        kinds: *const u16,
+    ) -> Self {
+        if count == 0 {
+            return Self::default();
+        }
+        // SAFETY: by the caller.
+        let (addresses, sizes, kinds) = unsafe {
+            (
+                slice::from_raw_parts(addresses, count),
+                slice::from_raw_parts(sizes, count),
+                slice::from_raw_parts(kinds, count),
+            )
+        };
+        let entries = Vec::from_iter((0..count).map(|index| {
+            let address = match sizes[index] {
+                // SAFETY: an iterator's list is a count, and then an address and a size for each range.
+                ITERATOR => unsafe { first_of_list(addresses[index] as *const usize) },
+                _ => addresses[index],
+            };
+            Entry { address, size: sizes[index], kind: kinds[index] }
+        }));
+
+        let setting = ExplicitMaps::get();
+        let is_link = |address| images::variable_at(address).is_some_and(|variable| variable.is_link());
+        // The second question rules out the address just past a mapped object.
+        let was_copied = |address| {
+            address != 0 && !is_link(address) && device.is_mapped(address) && device.is_mapped(address + 1)
+        };
+        let rules = Rules {
+            has_copy: |address| {
+                device.has_fixed_copy(address) || setting == ExplicitMaps::Copy && was_copied(address)
+            },
+            wants_copy: |address| {
+                setting == ExplicitMaps::Copy
+                    && matches!(construct, Construct::Region | Construct::Enter)
+                    && !is_link(address)
+            },
+        };
+
+        let mut maps = Self::default();
+        for ((entry, fate), &address) in entries.iter().zip(rules.decide(&entries)).zip(addresses) {
+            if setting == ExplicitMaps::Prefetch && fate == Fate::ByValue {
+                prefetch(device, construct, *entry);
+            }
+            // The stand-alone directives have no slots to fill, and can die of a by-value entry.
+            let is_dropped = match fate {
+                Fate::Keep => false,
+                Fate::ByValue => construct != Construct::Region,
+                Fate::Refresh => matches!(construct, Construct::Exit | Construct::Update),
+            };
+            if !is_dropped {
+                let (kind, size) = entry.rewritten(fate);
+                maps.addresses.push(address);
+                maps.sizes.push(size);
+                maps.kinds.push(kind);
+            }
+        }
+        maps
+    }
+}
+
+unsafe fn first_of_list(list: *const usize) -> usize {
+    // SAFETY: by the caller.
+    unsafe { if *list == 0 { 0 } else { *list.add(1) } }
+}
+
+/// Moves the pages to where a copy would have gone. It is only a hint, so a refusal is no error.
+fn prefetch(device: &Device, construct: Construct, entry: Entry) {
+    let to = match construct {
+        Construct::Region | Construct::Enter => Location::Device,
+        Construct::Update if entry.is_to_device() => Location::Device,
+        Construct::Update => Location::Host,
+        Construct::Exit => return,
+    };
+    if entry.is_explicit_data() && entry.size >= SMALLEST_PREFETCH {
+        let range = Span { start: DeviceAddr(entry.address as u64), len: entry.size as u64 };
+        (device.open().plugin.advise)(device.ordinal, range, Advice::Prefetch(to));
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GOMP_target_ext(
+    device: c_int,
+    function: Pointer,
+    count: usize,
+    addresses: *mut usize,
+    sizes: *const usize,
+    kinds: *const u16,
+    flags: c_uint,
+    depend: Pointer,
+    args: Pointer,
+) {
+    // SAFETY: the arguments are GCC's. libgomp writes into the program's own array of addresses,
+    // and copies the others if the region is deferred.
+    unsafe {
+        let maps = Device::of_construct(device)
+            .map(|device| Maps::rewrite(device, Construct::Region, count, addresses, sizes, kinds));
+        let (sizes, kinds) =
+            maps.as_ref().map_or((sizes, kinds), |maps| (maps.sizes.as_ptr(), maps.kinds.as_ptr()));
+        libgomp::GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GOMP_target_data_ext(
+    device: c_int,
+    count: usize,
+    addresses: *mut usize,
+    sizes: *const usize,
+    kinds: *const u16,
+) {
+    // SAFETY: as in `GOMP_target_ext`.
+    unsafe {
+        let maps = Device::of_construct(device)
+            .map(|device| Maps::rewrite(device, Construct::Region, count, addresses, sizes, kinds));
+        let (sizes, kinds) =
+            maps.as_ref().map_or((sizes, kinds), |maps| (maps.sizes.as_ptr(), maps.kinds.as_ptr()));
+        libgomp::GOMP_target_data_ext(device, count, addresses, sizes, kinds);
+    }
+}
+
+/// libgomp is called even if no entry is left, since it handles `depend` and `nowait`.
+macro_rules! stand_alone_directive {
+    ($name:ident, |$flags:ident| $construct:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            device: c_int,
+            count: usize,
+            addresses: *mut usize,
+            sizes: *const usize,
+            kinds: *const u16,
+            $flags: c_uint,
+            depend: Pointer,
+        ) {
+            // SAFETY: the arguments are GCC's, and libgomp copies the arrays if the directive is deferred.
+            unsafe {
+                let Some(sharing) = Device::of_construct(device) else {
+                    return libgomp::$name(device, count, addresses, sizes, kinds, $flags, depend);
+                };
+                let Maps { mut addresses, sizes, kinds } =
+                    Maps::rewrite(sharing, $construct, count, addresses, sizes, kinds);
+                libgomp::$name(
+                    device,
+                    kinds.len(),
+                    addresses.as_mut_ptr(),
+                    sizes.as_ptr(),
+                    kinds.as_ptr(),
+                    $flags,
+                    depend,
+                );
+            }
+        }
+    };
+}
+
+stand_alone_directive!(GOMP_target_update_ext, |flags| Construct::Update);
+stand_alone_directive!(GOMP_target_enter_exit_data, |flags| if flags & EXIT_DATA == 0 {
+    Construct::Enter
+} else {
+    Construct::Exit
+});

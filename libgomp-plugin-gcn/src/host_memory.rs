@@ -1,0 +1,143 @@
+//! Pinned, managed and shared memory.
+
+use std::ptr;
+use std::sync::Mutex;
+
+use gompx_common::address::{DeviceAddr, Span};
+use gompx_common::call;
+use gompx_common::driver::{Advice, Location};
+use gompx_common::error::{Error, Result};
+use gompx_common::link::SharedKind;
+use gompx_common::pool::Spans;
+use gompx_common::sync::lock;
+
+use crate::agent::Agent;
+use crate::hsa::*;
+use crate::signal::Signal;
+
+/// The host's pages that the GPUs have been given.
+#[derive(Default)]
+pub struct HostMemory {
+    pinned: Mutex<Spans>,
+    managed: Mutex<Spans>,
+}
+
+impl HostMemory {
+    pub fn admit(&self, hsa: &Hsa, agents: &[Agent], kind: SharedKind, chunk: Span) -> Result<()> {
+        if kind == SharedKind::Pinned {
+            pin(hsa, agents[0].host_pool, chunk)?;
+        } else if agents.iter().all(|agent| agent.has_svm) {
+            let access =
+                agents.iter().map(|agent| (HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, agent.handle.handle));
+            set_attributes(hsa, chunk, access)?;
+        } else {
+            return Err(Error::Explained("managed memory needs SVM on every visible AMD GPU".into()));
+        }
+        lock(self.of_kind(kind)).insert(chunk);
+        Ok(())
+    }
+
+    /// SVM attributes end with the mapping.
+    pub fn dismiss(&self, hsa: &Hsa, kind: SharedKind, chunk: Span) -> Result<()> {
+        lock(self.of_kind(kind)).remove(chunk.start);
+        if kind == SharedKind::Pinned { unpin(hsa, chunk) } else { Ok(()) }
+    }
+
+    pub fn is_pinned(&self, address: DeviceAddr) -> bool {
+        lock(&self.pinned).containing(address).is_some()
+    }
+
+    /// The runtime's own look-up does not know these.
+    pub fn managed_chunk(&self, address: DeviceAddr) -> Option<Span> {
+        lock(&self.managed).containing(address)
+    }
+
+    fn of_kind(&self, kind: SharedKind) -> &Mutex<Spans> {
+        if kind == SharedKind::Pinned { &self.pinned } else { &self.managed }
+    }
+}
+
+/// `mlock` alone gives a GPU no mapping. Locking to a fine-grained pool does, and keeps it coherent.
+fn pin(hsa: &Hsa, pool: hsa_amd_memory_pool_t, chunk: Span) -> Result<()> {
+    let (mut on_device, all_agents) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the chunk stays mapped until it is unpinned.
+    unsafe {
+        call!(
+            hsa,
+            hsa_amd_memory_lock_to_pool(
+                chunk.start.as_ptr(),
+                chunk.len as usize,
+                all_agents,
+                0,
+                pool,
+                0,
+                &mut on_device
+            )
+        )
+    }?;
+    if DeviceAddr::from_ptr(on_device) != chunk.start {
+        unpin(hsa, chunk)?;
+        return Err(Error::Explained("the runtime maps locked memory at another address for the GPU".into()));
+    }
+    Ok(())
+}
+
+fn unpin(hsa: &Hsa, chunk: Span) -> Result<()> {
+    // SAFETY: the runtime checks the address.
+    unsafe { call!(hsa, hsa_amd_memory_unlock(chunk.start.as_ptr())) }
+}
+
+pub fn advise(hsa: &'static Hsa, agent: &Agent, range: Span, advice: Advice) -> Result<()> {
+    let place = |location| if location == Location::Host { agent.host } else { agent.handle };
+    let attribute = match advice {
+        Advice::Prefetch(to) => return prefetch(hsa, range, place(to)),
+        Advice::Prefer(at) => (HSA_AMD_SVM_ATTRIB_PREFERRED_LOCATION, place(at).handle),
+        Advice::ReadMostly(on) => (HSA_AMD_SVM_ATTRIB_READ_MOSTLY, on.into()),
+        Advice::CoarseGrained(true) => {
+            (HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, HSA_AMD_SVM_GLOBAL_FLAG_COARSE_GRAINED.into())
+        }
+        Advice::CoarseGrained(false) => {
+            (HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, HSA_AMD_SVM_GLOBAL_FLAG_FINE_GRAINED.into())
+        }
+    };
+    set_attributes(hsa, range, [attribute])
+}
+
+/// Waits, since HSA has no stream that would keep a later kernel behind it.
+fn prefetch(hsa: &'static Hsa, range: Span, to: hsa_agent_t) -> Result<()> {
+    let mut done = Signal::new(hsa)?;
+    // SAFETY: the runtime checks the range, and the signal outlives the work.
+    unsafe {
+        call!(
+            hsa,
+            hsa_amd_svm_prefetch_async(
+                range.start.as_ptr(),
+                range.len as usize,
+                to,
+                0,
+                ptr::null(),
+                done.arm()
+            )
+        )
+    }?;
+    while !done.wait(u64::MAX) {}
+    Ok(())
+}
+
+fn set_attributes(hsa: &Hsa, range: Span, attributes: impl IntoIterator<Item = (u32, u64)>) -> Result<()> {
+    let pair =
+        |(attribute, value): (u32, u64)| hsa_amd_svm_attribute_pair_t { attribute: attribute.into(), value };
+    let mut pairs = Vec::from_iter(attributes.into_iter().map(pair));
+    // SAFETY: the runtime checks the range, whose contents stay as they are.
+    unsafe {
+        call!(
+            hsa,
+            hsa_amd_svm_attributes_set(
+                range.start.as_ptr(),
+                range.len as usize,
+                pairs.as_mut_ptr(),
+                pairs.len()
+            )
+        )
+    }
+}
