@@ -1,14 +1,23 @@
-/* OpenACC and OpenMP in one program.  */
-#include "memory/probe.h"
+/* OpenACC beside OpenMP.  GCC links only one of them into a file, so with -fopenacc this is a library.  */
+int last_of_ten(void);
 
-int main(void)
+#ifdef _OPENACC
+int last_of_ten(void)
 {
     int values[10] = {0};
-    need_a_device();
 #pragma acc data copy(values)
 #pragma acc parallel loop
     for (int i = 0; i < 10; i++)
         values[i] += i;
-    CHECK(values[9] == 9);
+    return values[9];
+}
+#else
+#include "memory/probe.h"
+
+int main(void)
+{
+    need_a_device();
+    CHECK(last_of_ten() == 9);
     answer_with_mapping();
 }
+#endif

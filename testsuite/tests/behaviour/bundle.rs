@@ -38,6 +38,8 @@ fn bundle_passes_on_a_software_gpu(vendor: &str, attribute: &str) {
         attribute,
         "the same as the software GPU's",
         "microseconds a region",
+        "gompx: placed",
+        "gompx: on chip",
         " passed, 0 failed",
     ] {
         assert!(text.contains(expected), "no {expected:?} in:\n{text}");
@@ -46,10 +48,10 @@ fn bundle_passes_on_a_software_gpu(vendor: &str, attribute: &str) {
 
 #[test]
 fn nvidia() {
-    bundle_passes_on_a_software_gpu("nvidia", "PAGEABLE_MEMORY_ACCESS");
+    bundle_passes_on_a_software_gpu("nvidia", "pageable_memory_access");
 }
 
 #[test]
 fn amd() {
-    bundle_passes_on_a_software_gpu("amd", "MAX_WAVES_PER_CU");
+    bundle_passes_on_a_software_gpu("amd", "max_waves_per_cu");
 }

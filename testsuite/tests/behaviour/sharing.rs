@@ -72,10 +72,10 @@ fn openacc_stays_right() {
     for (build, plugins) in
         Build::of(Vendor::Nvidia).flat_map(|build| [(build, Plugins::Alone), (build, Plugins::Ours)])
     {
-        let run = build
-            .compile("testsuite/programs/special/beside_openacc.c", &["-O2", "-fopenacc"])
-            .run()
-            .on("nvidia-hmm");
+        let source = "testsuite/programs/special/beside_openacc.c";
+        let library = Build { target: "host", ..build }
+            .compile(source, &["-fopenacc", "-foffload=nvptx-none", "-shared", "-fPIC"]);
+        let run = build.compile(source, &[library.path.to_str().unwrap()]).run().on("nvidia-hmm");
         let mapping = if plugins == Plugins::Alone { "copies\n" } else { "zero-copy\n" };
         run.with(plugins).env("GOMP_RUNTIME_USM", "enabled").offloads().prints(mapping);
     }
