@@ -9,6 +9,9 @@ DIST := target/dist
 ifeq ($(origin CC)$(origin FC),defaultdefault)
 TOOLCHAIN := $(GCC)
 TEST_TOOLCHAINS := 12 13 14 15 16
+# The ignored tests are those that need the downloads.
+TEST_NEEDS := target/hsa-runtime/lib
+TEST_FLAGS := --include-ignored
 else
 TOOLCHAIN := own
 TEST_TOOLCHAINS := own
@@ -35,8 +38,8 @@ dist:
 demo: dist toolchain
 	@testsuite/demo $(TOOLCHAIN)
 
-test: dist $(call ready,$(TEST_TOOLCHAINS)) $(if $(filter own,$(TOOLCHAIN)),,target/hsa-runtime/lib)
-	GOMPX_TEST_TOOLCHAINS='$(TEST_TOOLCHAINS)' $(CARGO) test --locked --workspace --no-fail-fast -- --include-ignored
+test: dist $(call ready,$(TEST_TOOLCHAINS)) $(TEST_NEEDS)
+	GOMPX_TEST_TOOLCHAINS='$(TEST_TOOLCHAINS)' $(CARGO) test --locked --workspace --no-fail-fast -- $(TEST_FLAGS)
 
 lint:
 	$(CARGO) fmt --all --check

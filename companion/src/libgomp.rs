@@ -1,10 +1,12 @@
 //! The real libgomp, behind this library.
 
-use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, c_int, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
 
 use gompx_common::boundary::Libgomp;
 use gompx_common::link::loaded_symbol;
+use gompx_common::program::LoadedObject;
 
 use crate::traits::{Handle, Trait};
 
@@ -27,16 +29,11 @@ fn find(name: &CStr) -> *mut c_void {
         return usual;
     }
     // Python wheels rename theirs to libgomp-HASH.so.1.
-    let is_renamed = |path: &std::path::Path| {
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libgomp-"))
-    };
-    let paths = gompx_common::program::LoadedObject::all()
-        .into_iter()
-        .map(|object| object.path)
-        .filter(|path| is_renamed(path));
-    let paths =
-        paths.filter_map(|path| std::ffi::CString::new(path.into_os_string().into_encoded_bytes()).ok());
-    paths.map(|path| loaded_symbol(&path, name)).find(|symbol| !symbol.is_null()).unwrap_or(usual)
+    let paths = LoadedObject::all().into_iter().map(|object| object.path);
+    let renamed =
+        paths.filter(|path| path.file_name().is_some_and(|file| file.as_bytes().starts_with(b"libgomp-")));
+    let names = renamed.filter_map(|path| CString::new(path.as_os_str().as_bytes()).ok());
+    names.map(|library| loaded_symbol(&library, name)).find(|symbol| !symbol.is_null()).unwrap_or(usual)
 }
 
 /// Defines a function that calls its namesake, which is looked up at the first call: libgomp's own
@@ -104,6 +101,9 @@ forward! {
     fn omp_init_allocator(space: usize, count: c_int, traits: *const Trait) -> Handle;
     fn omp_destroy_allocator(allocator: Handle);
     fn omp_get_default_allocator() -> Handle;
+    fn GOMP_alloc(alignment: usize, size: usize, allocator: Handle) -> Pointer;
+    fn omp_alloc(size: usize, allocator: Handle) -> Pointer;
+    fn omp_calloc(count: usize, size: usize, allocator: Handle) -> Pointer;
     fn omp_aligned_alloc(alignment: usize, size: usize, allocator: Handle) -> Pointer;
     fn omp_aligned_calloc(alignment: usize, count: usize, size: usize, allocator: Handle) -> Pointer;
     fn omp_realloc(block: Pointer, size: usize, allocator: Handle, old_allocator: Handle) -> Pointer;

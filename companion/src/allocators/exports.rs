@@ -21,26 +21,24 @@ unsafe fn destroy(allocator: Handle) {
     unsafe { libgomp::omp_destroy_allocator(allocator) }
 }
 
-unsafe fn aligned_alloc(alignment: usize, size: usize, allocator: Handle) -> Pointer {
-    match Allocator::find(allocator) {
-        Some(ours) => allocate(ours, alignment, size),
-        // SAFETY: the caller's own call.
-        None => unsafe { libgomp::omp_aligned_alloc(alignment, size, allocator) },
-    }
+/// `None` if the allocator is libgomp's alone, which then gets the very call that was made.
+fn serve(alignment: usize, size: usize, allocator: Handle) -> Option<Pointer> {
+    Allocator::find(allocator).map(|ours| allocate(ours, alignment, size))
 }
 
-unsafe fn aligned_calloc(alignment: usize, count: usize, size: usize, allocator: Handle) -> Pointer {
-    let Some(ours) = Allocator::find(allocator) else {
-        // SAFETY: the caller's own call.
-        return unsafe { libgomp::omp_aligned_calloc(alignment, count, size, allocator) };
-    };
+fn serve_zeroed(alignment: usize, count: usize, size: usize, allocator: Handle) -> Option<Pointer> {
     let bytes = count.saturating_mul(size);
-    let block = allocate(ours, alignment, bytes);
+    let block = serve(alignment, bytes, allocator)?;
     if !block.is_null() {
         // SAFETY: the block is new, and this large.
         unsafe { block.cast::<u8>().write_bytes(0, bytes) };
     }
-    block
+    Some(block)
+}
+
+unsafe fn alloc(size: usize, allocator: Handle) -> Pointer {
+    // SAFETY: the caller's own call.
+    serve(1, size, allocator).unwrap_or_else(|| unsafe { libgomp::omp_alloc(size, allocator) })
 }
 
 unsafe fn free(block: Pointer, allocator: Handle) {
@@ -70,7 +68,7 @@ unsafe extern "C" fn omp_realloc(
     // SAFETY: the block is null, ours or libgomp's, and its size is taken from its owner's records.
     unsafe {
         let (old_size, allocator) = match look_up(block) {
-            _ if block.is_null() => return aligned_alloc(1, size, allocator),
+            _ if block.is_null() => return alloc(size, allocator),
             Some((old_size, owner)) => {
                 (old_size, if allocator == NULL_ALLOCATOR { owner.handle } else { allocator })
             }
@@ -82,7 +80,7 @@ unsafe extern "C" fn omp_realloc(
                 (header.start + header.size - block.addr(), allocator)
             }
         };
-        let moved = aligned_alloc(1, size, allocator);
+        let moved = alloc(size, allocator);
         if !moved.is_null() {
             moved.cast::<u8>().copy_from_nonoverlapping(block.cast(), old_size.min(size));
         }
@@ -110,20 +108,24 @@ gompx_common::c_functions! {
         destroy(*allocator)
     }
     fn omp_alloc(size: usize, allocator: Handle) -> Pointer {
-        aligned_alloc(1, size, allocator)
+        alloc(size, allocator)
     }
     fn omp_aligned_alloc(alignment: usize, size: usize, allocator: Handle) -> Pointer {
-        aligned_alloc(alignment, size, allocator)
+        serve(alignment, size, allocator).unwrap_or_else(|| libgomp::omp_aligned_alloc(alignment, size, allocator))
     }
     fn omp_calloc(count: usize, size: usize, allocator: Handle) -> Pointer {
-        aligned_calloc(1, count, size, allocator)
+        serve_zeroed(1, count, size, allocator).unwrap_or_else(|| libgomp::omp_calloc(count, size, allocator))
     }
     fn omp_aligned_calloc(alignment: usize, count: usize, size: usize, allocator: Handle) -> Pointer {
-        aligned_calloc(alignment, count, size, allocator)
+        serve_zeroed(alignment, count, size, allocator)
+            .unwrap_or_else(|| libgomp::omp_aligned_calloc(alignment, count, size, allocator))
     }
     fn GOMP_alloc(alignment: usize, size: usize, allocator: Handle) -> Pointer {
-        let block = aligned_alloc(alignment, size, allocator);
-        if block.is_null() && size > 0 { out_of_memory(size) } else { block }
+        match serve(alignment, size, allocator) {
+            Some(block) if block.is_null() && size > 0 => out_of_memory(size),
+            Some(block) => block,
+            None => libgomp::GOMP_alloc(alignment, size, allocator),
+        }
     }
     fn omp_free(block: Pointer, allocator: Handle) {
         free(block, allocator)
