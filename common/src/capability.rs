@@ -25,13 +25,15 @@ bitflags::bitflags! {
 }
 
 impl Requires {
+    pub const SHARING: Self = Self::UNIFIED_SHARED_MEMORY.union(Self::SELF_MAPS);
+
     /// Keeps clauses newer than this code, which no device will then meet.
     pub fn from_mask(mask: u32) -> Self {
         Self::from_bits_retain(mask & !gomp::GOMP_REQUIRES_TARGET_USED)
     }
 
     pub fn needs_shared_memory(self) -> bool {
-        self.intersects(Self::UNIFIED_SHARED_MEMORY | Self::SELF_MAPS)
+        self.intersects(Self::SHARING)
     }
 }
 

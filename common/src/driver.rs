@@ -6,7 +6,7 @@ use std::ffi::CStr;
 
 use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
 use crate::capability::DeviceInfo;
-use crate::error::{Error, Result, Unavailable};
+use crate::error::{Result, Unavailable};
 use crate::image::{Code, Image};
 use crate::launch::{Geometry, Request};
 use crate::link::SharedKind;
@@ -30,17 +30,14 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// Opens the device at `index` in [`Self::devices`].
     fn open(&'static self, index: usize) -> Result<Self::Gpu>;
 
-    /// Whether pinned and managed memory come from the driver. If not, they are pages that it admits.
-    const ALLOCATES_HOST_MEMORY: bool = false;
+    /// Whether pinned and managed memory always come from `allocate_host`. If not, they are pages
+    /// that the driver admits, where it can.
+    const ALLOCATES_HOST_MEMORY: bool;
 
     /// Memory that all of the driver's devices reach, and that outlives their being open.
-    fn allocate_host(&'static self, _: SharedKind, _index: usize, _len: u64) -> Result<DeviceAddr> {
-        Err(Error::OutOfMemory { call: "allocate_host" })
-    }
+    fn allocate_host(&'static self, kind: SharedKind, index: usize, len: u64) -> Result<DeviceAddr>;
 
-    fn free_host(&'static self, _: SharedKind, _index: usize, start: DeviceAddr) -> Result<()> {
-        Err(Error::BadHostFree(start))
-    }
+    fn free_host(&'static self, kind: SharedKind, index: usize, start: DeviceAddr) -> Result<()>;
 
     /// Lets all devices reach whole pages of host memory at the host's address, or fails.
     fn admit(&'static self, kind: SharedKind, chunk: Span) -> Result<()>;
@@ -71,6 +68,8 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
     type Module: Send + Sync;
     type Kernel: Send + Sync;
 
+    /// Whether all device code still runs every team that is asked for, when fewer are launched.
+    const LOOPS_OVER_TEAMS: bool;
     /// The device's table of `indirect` functions.
     const INDIRECT_TABLE: &'static CStr;
 
@@ -130,6 +129,8 @@ pub enum Advice {
     ReadMostly(bool),
     /// Coherent with the host only between kernels.
     CoarseGrained(bool),
+    /// Takes back all but a prefetch.
+    Reset,
 }
 
 #[repr(C)]
@@ -144,8 +145,8 @@ pub enum Foreign {
     Within(Span),
     /// Nothing of the driver's, so at best host memory.
     Invalid,
-    /// The copy itself will tell.
-    Unknown,
+    /// Host memory that the device reaches, and that the driver leaves to the host to copy.
+    Host,
 }
 
 pub struct Loaded<G: Gpu + ?Sized> {

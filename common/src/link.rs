@@ -89,19 +89,23 @@ pub struct ImageFacts {
 
 #[repr(C)]
 pub struct CompanionLink {
-    /// Whether the program's calls go through it, and if so, the true `requires` mask.
-    pub is_engaged: extern "C" fn(mask: &mut u32) -> bool,
+    /// Whether the program's calls go through it.
+    pub is_engaged: extern "C" fn() -> bool,
+    /// The true `requires` mask, which libgomp is not told.
+    pub mask: extern "C" fn() -> u32,
     pub describe: extern "C" fn(image: usize, facts: &mut ImageFacts) -> bool,
 }
 
 impl CompanionLink {
-    /// The companion and the program's requirements, if it rewrites the program's maps.
-    pub(crate) fn engaged() -> Option<(&'static Self, Requires)> {
+    /// The companion, if it rewrites the program's maps.
+    pub(crate) fn engaged() -> Option<&'static Self> {
+        let symbol = loaded_symbol(c"libgompx.so.1", c"gompx_companion_link_1");
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
-        let companion =
-            unsafe { loaded_symbol(c"libgompx.so.1", c"gompx_companion_link_1").cast::<Self>().as_ref() }?;
-        let mut mask = 0;
-        (companion.is_engaged)(&mut mask).then(|| (companion, Requires::from_mask(mask)))
+        unsafe { symbol.cast::<Self>().as_ref() }.filter(|companion| (companion.is_engaged)())
+    }
+
+    pub(crate) fn requires(&self) -> Requires {
+        Requires::from_mask((self.mask)())
     }
 
     pub(crate) fn image(&self, image: usize) -> Option<(Requires, Vec<HostVariable>)> {

@@ -1,7 +1,8 @@
 //! The devices that libgomp is shown, how each maps data, and which of them are open.
 
 use std::ffi::{CStr, CString};
-use std::sync::{Mutex, PoisonError, RwLock, TryLockError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
 
 use crate::address::{DeviceAddr, Span};
 use crate::capability::{DeviceInfo, Requires};
@@ -32,7 +33,8 @@ struct Slot<D: Driver> {
     /// In the driver's list.
     index: usize,
     info: DeviceInfo,
-    zero_copy: bool,
+    /// Shared with the open device.
+    zero_copy: Arc<AtomicBool>,
     uid: Option<CString>,
     open: RwLock<Option<Device<D::Gpu>>>,
 }
@@ -51,7 +53,7 @@ impl<D: Driver> Plugin<D> {
                 Verdict::ZeroCopy => debug!("{label}, runs zero-copy: {}", info.sharing_reason),
             }
             let uid = info.uid.as_deref().and_then(|uid| CString::new(uid).ok());
-            let zero_copy = matches!(verdict, Verdict::ZeroCopy);
+            let zero_copy = Arc::new(matches!(verdict, Verdict::ZeroCopy).into());
             slots.push(Slot { index, info: info.clone(), zero_copy, uid, open: RwLock::new(None) });
         }
         Self { driver, slots, reachable: Mutex::default() }
@@ -70,22 +72,30 @@ impl<D: Driver> Plugin<D> {
     }
 
     pub fn is_zero_copy(&self, ordinal: usize) -> bool {
-        self.slot(ordinal).is_ok_and(|slot| slot.zero_copy)
+        self.slot(ordinal).is_ok_and(|slot| slot.zero_copy.load(Ordering::Relaxed))
     }
 
-    /// For a library that is opened after the devices were listed, whose `requires` came too late for that.
+    pub fn start_sharing_if_able(&self, ordinal: usize) {
+        if let Some(slot) = self.slots.get(ordinal).filter(|slot| slot.info.can_share()) {
+            slot.zero_copy.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// For an image that is registered after the devices were listed, whose `requires` came too late for that.
     pub fn check(&self, ordinal: usize, requires: Requires) -> Result<()> {
         let slot = self.slot(ordinal)?;
-        let too_late = "a library requires shared memory, but was opened after the device had begun to copy; \
-                        open it before the first OpenMP device call";
-        match slot
-            .info
-            .shortfall(requires)
-            .or((requires.needs_shared_memory() && !slot.zero_copy).then(|| too_late.into()))
-        {
-            Some(reason) => Err(Error::Explained(reason).during(format!("cannot use {}", slot.label()))),
-            None => Ok(()),
+        if let Some(reason) = slot.info.shortfall(requires - Requires::SHARING) {
+            return Err(Error::Explained(reason).during(format!("cannot use {}", slot.label())));
         }
+        // The stock plugins go on too, and many such programs are right either way.
+        if requires.needs_shared_memory() && !self.is_zero_copy(ordinal) {
+            log::warning(format_args!(
+                "{}, copies although the program requires shared memory: the devices were listed before that was \
+                 known, by an OpenMP call or a pinned allocation in a constructor or before a library was opened",
+                slot.label()
+            ));
+        }
+        Ok(())
     }
 
     pub fn open(&self, ordinal: usize) -> Result<()> {
@@ -98,7 +108,7 @@ impl<D: Driver> Plugin<D> {
                 .map_err(|error| error.during(format!("cannot open {}", slot.label())))?;
             let pool_limit =
                 pool::users_limit().unwrap_or_else(|| pool::default_limit(slot.info.memory_bytes));
-            *open = Some(Device::new(gpu, slot.label(), slot.zero_copy, pool_limit));
+            *open = Some(Device::new(gpu, slot.label(), slot.zero_copy.clone(), pool_limit));
         }
         Ok(())
     }

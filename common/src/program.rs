@@ -139,7 +139,7 @@ impl LoadedObject {
 
 /// Why libgomp's own shared-memory mode would change this program's behaviour, if it would.
 /// That mode skips `target update` and `target data` altogether.
-pub(crate) fn objection_to_shared_mode(objects: &[LoadedObject]) -> Option<String> {
+pub(crate) fn objection_to_shared_mode(objects: &[LoadedObject], failing_calls: &[&str]) -> Option<String> {
     objects.iter().find_map(|object| {
         let problem = match object.variables() {
             None => "cannot be read, to look for 'declare target' variables",
@@ -149,10 +149,10 @@ pub(crate) fn objection_to_shared_mode(objects: &[LoadedObject]) -> Option<Strin
             _ if object.imports(|name| name.starts_with("GOACC_")) => {
                 "uses OpenACC, whose data regions would lose their effect"
             }
-            _ if object.imports(|name| name == "omp_target_associate_ptr") => {
-                "calls omp_target_associate_ptr, which would fail"
+            _ => {
+                let call = failing_calls.iter().find(|&&call| object.imports(|name| name == call))?;
+                &format!("calls {call}, which would fail")
             }
-            _ => return None,
         };
         Some(format!("{} {problem}", object.path.display()))
     })

@@ -60,7 +60,9 @@ fn advise(start: *const c_void, size: usize, number: c_int, advice: impl Fn(Loca
 fn representatives() -> impl Iterator<Item = &'static Device> {
     let vendors = Device::all().chunk_by(|a, b| std::ptr::eq(a.plugin, b.plugin));
     vendors.filter_map(|devices| {
-        devices.iter().min_by_key(|device| (!device.zero_copy, device.number != Device::default_number()))
+        devices
+            .iter()
+            .min_by_key(|device| (!device.is_zero_copy(), device.number != Device::default_number()))
     })
 }
 

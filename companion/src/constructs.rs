@@ -12,7 +12,7 @@ use gompx_common::settings;
 use crate::devices::Device;
 use crate::images;
 use crate::libgomp::{self, Pointer};
-use crate::maps::{Entry, Fate, ITERATOR, Rules};
+use crate::maps::{self, Entry, Fate, ITERATOR, Standing};
 
 const EXIT_DATA: c_uint = 2;
 /// Moving less would cost more than the fault that it saves, and drag along its neighbours on the stack.
@@ -37,8 +37,7 @@ impl ExplicitMaps {
             settings::choice(c"GOMPX_USM_MAPS", &choices)
         });
         // `self_maps` promises that there are no copies, and without a requirement there is the default.
-        let may_copy = images::requires() & (Requires::UNIFIED_SHARED_MEMORY | Requires::SELF_MAPS)
-            == Requires::UNIFIED_SHARED_MEMORY;
+        let may_copy = images::requires() & Requires::SHARING == Requires::UNIFIED_SHARED_MEMORY;
         SETTING.filter(|&setting| setting != Self::Copy || may_copy).unwrap_or(Self::Ignore)
     }
 }
@@ -88,28 +87,32 @@ impl Maps {
                 ITERATOR => unsafe { first_of_list(addresses[index] as *const usize) },
                 _ => addresses[index],
             };
-            Entry { address, size: sizes[index], kind: kinds[index] }
+            // SAFETY: the entry is that of a host pointer, which libgomp would read too.
+            Entry::new(address, sizes[index], kinds[index], |pointer| unsafe {
+                (pointer as *const usize).read_unaligned()
+            })
         }));
 
         let setting = ExplicitMaps::get();
-        let is_link = |address| images::variable_at(address).is_some_and(|variable| variable.is_link());
-        // The second question rules out the address just past a mapped object.
-        let was_copied = |address| {
-            address != 0 && !is_link(address) && device.is_mapped(address) && device.is_mapped(address + 1)
-        };
-        let rules = Rules {
-            has_copy: |address| {
-                device.has_fixed_copy(address) || setting == ExplicitMaps::Copy && was_copied(address)
-            },
-            wants_copy: |address| {
-                setting == ExplicitMaps::Copy
-                    && matches!(construct, Construct::Region | Construct::Enter)
-                    && !is_link(address)
-            },
-        };
+        let copies =
+            setting == ExplicitMaps::Copy && matches!(construct, Construct::Region | Construct::Enter);
+        let fates = maps::decide(
+            &entries,
+            |address| device.standing(address, copies),
+            |range| device.is_partly_mapped(range),
+        );
+        for (entry, _) in entries
+            .iter()
+            .zip(&fates)
+            .filter(|&(entry, &fate)| fate == Fate::Keep && entry.holds(entry.address))
+        {
+            if device.standing(entry.address, false) == Standing::Shared {
+                device.note_copy(entry.address);
+            }
+        }
 
         let mut maps = Self::default();
-        for ((entry, fate), &address) in entries.iter().zip(rules.decide(&entries)).zip(addresses) {
+        for ((entry, fate), &address) in entries.iter().zip(fates).zip(addresses) {
             if setting == ExplicitMaps::Prefetch && fate == Fate::ByValue {
                 prefetch(device, construct, *entry);
             }
@@ -128,6 +131,17 @@ impl Maps {
         }
         maps
     }
+}
+
+/// The sharing device of a construct. What has a copy can depend on the tasks that the construct
+/// waits for, so once there are such copies, those tasks are finished first.
+unsafe fn device_after(number: c_int, depend: Pointer) -> Option<&'static Device> {
+    let device = Device::of_construct(number)?;
+    if !depend.is_null() && device.has_copies() {
+        // SAFETY: the list is GCC's.
+        unsafe { libgomp::GOMP_taskwait_depend(depend) };
+    }
+    Some(device)
 }
 
 unsafe fn first_of_list(list: *const usize) -> usize {
@@ -164,7 +178,7 @@ unsafe extern "C" fn GOMP_target_ext(
     // SAFETY: the arguments are GCC's. libgomp writes into the program's own array of addresses,
     // and copies the others if the region is deferred.
     unsafe {
-        let maps = Device::of_construct(device)
+        let maps = device_after(device, depend)
             .map(|device| Maps::rewrite(device, Construct::Region, count, addresses, sizes, kinds));
         let (sizes, kinds) =
             maps.as_ref().map_or((sizes, kinds), |maps| (maps.sizes.as_ptr(), maps.kinds.as_ptr()));
@@ -205,7 +219,7 @@ macro_rules! stand_alone_directive {
         ) {
             // SAFETY: the arguments are GCC's, and libgomp copies the arrays if the directive is deferred.
             unsafe {
-                let Some(sharing) = Device::of_construct(device) else {
+                let Some(sharing) = device_after(device, depend) else {
                     return libgomp::$name(device, count, addresses, sizes, kinds, $flags, depend);
                 };
                 let Maps { mut addresses, sizes, kinds } =

@@ -1,13 +1,16 @@
 //! OpenMP's device numbers, and the plugin behind each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex};
 
 use gompx_common::link::PluginLink;
 use gompx_common::sharing::RuntimeUsm;
 use gompx_common::sync::lock;
 
+use crate::maps::Standing;
 use crate::{images, libgomp, plugins};
 
 /// How a construct without a `device` clause names its device.
@@ -19,7 +22,10 @@ pub struct Device {
     pub number: c_int,
     pub plugin: &'static PluginLink,
     pub ordinal: usize,
-    pub zero_copy: bool,
+    /// Whether libgomp may hold copies besides the fixed ones. Until then it need not be asked.
+    has_copies: AtomicBool,
+    /// Where such copies start. libgomp does not tell when one ends, so some are stale.
+    copies: Mutex<BTreeSet<usize>>,
     /// The ranges of `omp_target_associate_ptr`: start and end.
     pub associations: Mutex<BTreeMap<usize, usize>>,
 }
@@ -41,7 +47,8 @@ impl Device {
                 number,
                 plugin,
                 ordinal,
-                zero_copy: (plugin.is_zero_copy)(ordinal),
+                has_copies: AtomicBool::new(!(plugin.is_zero_copy)(ordinal)),
+                copies: Mutex::default(),
                 associations: Mutex::default(),
             };
             (0..).zip(ordinals).map(device).collect()
@@ -61,7 +68,7 @@ impl Device {
     #[inline]
     pub fn sharing(number: impl FnOnce() -> c_int) -> Option<&'static Self> {
         let may_share = images::requires().needs_shared_memory() || RuntimeUsm::get() != RuntimeUsm::Disabled;
-        may_share.then(|| Self::numbered(number())).flatten().filter(|device| device.zero_copy)
+        may_share.then(|| Self::numbered(number())).flatten().filter(|device| device.is_zero_copy())
     }
 
     /// The sharing device that a construct means by `number`.
@@ -81,14 +88,55 @@ impl Device {
     }
 
     /// libgomp's own answer, which is also true for the address just past a mapped object.
-    pub fn is_mapped(&self, address: usize) -> bool {
+    fn is_mapped(&self, address: usize) -> bool {
         // SAFETY: the address is only compared.
         unsafe { libgomp::omp_target_is_present(address, self.number) != 0 }
     }
 
-    /// Whether the byte at `address` has a separate copy on the device, whatever is mapped.
-    pub fn has_fixed_copy(&self, address: usize) -> bool {
-        images::variable_at(address).is_some_and(|variable| !variable.is_link())
-            || lock(&self.associations).range(..=address).next_back().is_some_and(|(_, &end)| address < end)
+    /// It can become true later, when an image that requires it is registered.
+    pub fn is_zero_copy(&self) -> bool {
+        (self.plugin.is_zero_copy)(self.ordinal)
+    }
+
+    pub fn has_copies(&self) -> bool {
+        self.has_copies.load(Ordering::Relaxed)
+    }
+
+    pub fn note_copy(&self, start: usize) {
+        self.has_copies.store(true, Ordering::Relaxed);
+        lock(&self.copies).insert(start);
+    }
+
+    pub fn is_partly_mapped(&self, range: Range<usize>) -> bool {
+        // No lock is held while libgomp is asked, since its own errors end in exit handlers.
+        let starts = if self.has_copies() {
+            Vec::from_iter(lock(&self.copies).range(range).copied())
+        } else {
+            Vec::new()
+        };
+        starts.into_iter().any(|start| {
+            let is_live = self.standing(start, false) == Standing::Mapped;
+            if !is_live {
+                lock(&self.copies).remove(&start);
+            }
+            is_live
+        })
+    }
+
+    /// `copies` says whether an explicit map would now create a copy.
+    pub fn standing(&self, address: usize, copies: bool) -> Standing {
+        let is_associated =
+            || lock(&self.associations).range(..=address).next_back().is_some_and(|(_, &end)| address < end);
+        // The second question rules out the address just past a mapped object.
+        let is_mapped =
+            || self.has_copies() && self.is_mapped(address) && self.is_mapped(address.wrapping_add(1));
+        match images::variable_at(address) {
+            Some(variable) if variable.is_link() => Standing::Shared,
+            Some(_) => Standing::Fixed,
+            None if is_associated() => Standing::Fixed,
+            None if address != 0 && is_mapped() => Standing::Mapped,
+            None if copies => Standing::Copyable,
+            None => Standing::Shared,
+        }
     }
 }

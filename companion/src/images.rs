@@ -15,7 +15,7 @@ use gompx_common::sync::lock;
 use crate::libgomp::{self, Pointer};
 use crate::{fatal, plugins};
 
-const SHARING: u32 = gomp::GOMP_REQUIRES_UNIFIED_SHARED_MEMORY | gomp::GOMP_REQUIRES_SELF_MAPS;
+const SHARING: u32 = Requires::SHARING.bits();
 
 struct Image {
     /// What the program passed.
@@ -150,7 +150,7 @@ fn note_requirements(mask: u32) {
 }
 
 #[unsafe(export_name = "gompx_companion_link_1")]
-static LINK: CompanionLink = CompanionLink { is_engaged, describe };
+static LINK: CompanionLink = CompanionLink { is_engaged, mask, describe };
 
 /// Being loaded is not enough: linked into a library only, the companion may come after libgomp.
 fn is_interposed() -> bool {
@@ -160,8 +160,11 @@ fn is_interposed() -> bool {
     HAS_SEEN_IMAGE.load(Ordering::Relaxed) || first == here
 }
 
-extern "C" fn is_engaged(mask: &mut u32) -> bool {
-    *mask = MASK.load(Ordering::Relaxed);
+extern "C" fn mask() -> u32 {
+    MASK.load(Ordering::Relaxed)
+}
+
+extern "C" fn is_engaged() -> bool {
     is_interposed() && !plugins::in_use().is_empty()
 }
 

@@ -72,6 +72,7 @@ forward! {
     fn GOMP_target_enter_exit_data(
         device: c_int, count: usize, addresses: *mut usize, sizes: Sizes, kinds: *const u16, flags: c_uint, depend: Pointer
     );
+    fn GOMP_taskwait_depend(depend: Pointer);
 
     fn omp_get_num_devices() -> c_int;
     fn omp_get_default_device() -> c_int;

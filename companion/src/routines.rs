@@ -9,6 +9,7 @@ use gompx_common::sync::lock;
 
 use crate::devices::Device;
 use crate::libgomp::{self, Pointer, Sizes};
+use crate::maps::Standing;
 use crate::{fatal, images, plugins};
 
 /// Under shared memory, OpenMP requires the result to be a valid host pointer.
@@ -50,7 +51,7 @@ unsafe extern "C" fn omp_target_is_present(address: usize, device: c_int) -> c_i
     // SAFETY: the caller's own call.
     let present = unsafe { libgomp::omp_target_is_present(address, device) };
     match Device::sharing(|| device) {
-        Some(_) if !reports_only_copies() => 1,
+        Some(_) if address != 0 && !reports_only_copies() => 1,
         Some(_) if is_link_variable(address) => 0,
         _ => present,
     }
@@ -92,7 +93,9 @@ unsafe extern "C" fn omp_target_associate_ptr(
     }
     // SAFETY: the caller's own call.
     let status = unsafe { libgomp::omp_target_associate_ptr(host, on_device, size, offset, device) };
-    if let Some(sharing) = sharing.filter(|sharing| status == 0 && !sharing.has_fixed_copy(host)) {
+    if let Some(sharing) =
+        sharing.filter(|sharing| status == 0 && sharing.standing(host, false) != Standing::Fixed)
+    {
         lock(&sharing.associations).insert(host, host.saturating_add(size));
     }
     status

@@ -35,7 +35,7 @@ macro_rules! word {
 
 impl Console {
     pub fn new(hsa: &'static Hsa, agent: &Agent) -> Result<Self> {
-        let console = Self(Buffer::on_host(hsa, agent, size_of::<gomp_gcn_output>())?);
+        let console = Self(Buffer::on_host(hsa, std::slice::from_ref(agent), size_of::<gomp_gcn_output>())?);
         // SAFETY: the buffer is new, and has the block's size.
         unsafe { console.block().write_bytes(0, 1) };
         Ok(console)

@@ -68,8 +68,8 @@ impl HsaGpu {
     }
 
     /// For an address that the runtime does not know.
-    fn is_migratable(&self, address: DeviceAddr) -> bool {
-        self.agent.target.xnack == Some(true) || self.driver.host_memory.managed_chunk(address).is_some()
+    fn reaches_host_page(&self, address: DeviceAddr) -> bool {
+        self.agent.target.xnack == Some(true) || self.driver.host_memory.chunk(address).is_some()
     }
 
     /// Its first word is its size.
@@ -112,6 +112,8 @@ impl Gpu for HsaGpu {
     type Module = Module;
     type Kernel = Kernel;
 
+    /// Only from GCC 15, whose images cannot be told from GCC 14's.
+    const LOOPS_OVER_TEAMS: bool = false;
     const INDIRECT_TABLE: &'static CStr = c".offload_ind_func_table";
 
     fn enter(&self) -> Result<()> {
@@ -125,22 +127,22 @@ impl Gpu for HsaGpu {
     fn foreign_allocation(&self, address: DeviceAddr) -> Result<Foreign> {
         Ok(match memory::find_allocation(&self.driver.hsa, self.agent, address)? {
             Some((block, _)) => Foreign::Within(block),
-            // The runtime's copy takes an unknown address for host memory.
-            None if self.is_migratable(address) => Foreign::Unknown,
+            None if self.reaches_host_page(address) => Foreign::Host,
             None => Foreign::Invalid,
         })
     }
 
     fn reaches_foreign(&self, start: DeviceAddr, len: u64) -> Result<bool> {
-        let managed = self.driver.host_memory.managed_chunk(start).map(|chunk| (chunk, true));
-        let found = memory::find_allocation(&self.driver.hsa, self.agent, start)?.or(managed);
+        let admitted = self.driver.host_memory.chunk(start).map(|chunk| (chunk, true));
+        let found = memory::find_allocation(&self.driver.hsa, self.agent, start)?.or(admitted);
         Ok(found.is_some_and(|(block, is_reached)| is_reached && block.holds(start, len)))
     }
 
     fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
         let (hsa, has_svm) = (&self.driver.hsa, self.driver.agents.iter().all(|agent| agent.has_svm));
         if !has_svm
-            || !self.is_migratable(range.start)
+            || self.driver.host_memory.is_pinned(range.start)
+            || !self.reaches_host_page(range.start)
             || memory::find_allocation(hsa, self.agent, range.start)?.is_some()
         {
             return Ok(false);

@@ -13,6 +13,7 @@ use gompx_common::sync::lock;
 
 use crate::agent::Agent;
 use crate::hsa::*;
+use crate::memory::{self, Buffer};
 use crate::signal::Signal;
 
 /// The host's pages that the GPUs have been given.
@@ -24,17 +25,42 @@ pub struct HostMemory {
 
 impl HostMemory {
     pub fn admit(&self, hsa: &Hsa, agents: &[Agent], kind: SharedKind, chunk: Span) -> Result<()> {
+        // Without SVM, locked pages get another address on the GPU.
+        if !agents.iter().all(|agent| agent.has_svm) {
+            return Err(Error::Explained("not every visible AMD GPU has SVM".into()));
+        }
         if kind == SharedKind::Pinned {
             pin(hsa, agents[0].host_pool, chunk)?;
-        } else if agents.iter().all(|agent| agent.has_svm) {
+        } else {
             let access =
                 agents.iter().map(|agent| (HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, agent.handle.handle));
             set_attributes(hsa, chunk, access)?;
-        } else {
-            return Err(Error::Explained("managed memory needs SVM on every visible AMD GPU".into()));
         }
         lock(self.of_kind(kind)).insert(chunk);
         Ok(())
+    }
+
+    /// For pages that cannot be admitted. A fine-grained pool has one address everywhere, but cannot migrate.
+    pub fn allocate(
+        &self,
+        hsa: &'static Hsa,
+        agents: &[Agent],
+        kind: SharedKind,
+        len: u64,
+    ) -> Result<DeviceAddr> {
+        if kind != SharedKind::Pinned {
+            return Err(Error::Explained(
+                "managed memory needs SVM on every visible AMD GPU, or XNACK".into(),
+            ));
+        }
+        let start = Buffer::on_host(hsa, agents, len as usize)?.leak();
+        lock(&self.pinned).insert(Span { start, len });
+        Ok(start)
+    }
+
+    pub fn free(&self, hsa: &Hsa, start: DeviceAddr) -> Result<()> {
+        lock(&self.pinned).remove(start);
+        memory::free(hsa, start)
     }
 
     /// SVM attributes end with the mapping.
@@ -47,9 +73,9 @@ impl HostMemory {
         lock(&self.pinned).containing(address).is_some()
     }
 
-    /// The runtime's own look-up does not know these.
-    pub fn managed_chunk(&self, address: DeviceAddr) -> Option<Span> {
-        lock(&self.managed).containing(address)
+    /// The runtime's own look-up knows neither managed pages nor, with SVM, locked ones.
+    pub fn chunk(&self, address: DeviceAddr) -> Option<Span> {
+        [&self.pinned, &self.managed].into_iter().find_map(|chunks| lock(chunks).containing(address))
     }
 
     fn of_kind(&self, kind: SharedKind) -> &Mutex<Spans> {
@@ -89,18 +115,24 @@ fn unpin(hsa: &Hsa, chunk: Span) -> Result<()> {
 
 pub fn advise(hsa: &'static Hsa, agent: &Agent, range: Span, advice: Advice) -> Result<()> {
     let place = |location| if location == Location::Host { agent.host } else { agent.handle };
-    let attribute = match advice {
-        Advice::Prefetch(to) => return prefetch(hsa, range, place(to)),
-        Advice::Prefer(at) => (HSA_AMD_SVM_ATTRIB_PREFERRED_LOCATION, place(at).handle),
-        Advice::ReadMostly(on) => (HSA_AMD_SVM_ATTRIB_READ_MOSTLY, on.into()),
-        Advice::CoarseGrained(true) => {
-            (HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, HSA_AMD_SVM_GLOBAL_FLAG_COARSE_GRAINED.into())
-        }
-        Advice::CoarseGrained(false) => {
-            (HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, HSA_AMD_SVM_GLOBAL_FLAG_FINE_GRAINED.into())
-        }
+    let preferred = |agent: hsa_agent_t| (HSA_AMD_SVM_ATTRIB_PREFERRED_LOCATION, agent.handle);
+    let read_mostly = |on: bool| (HSA_AMD_SVM_ATTRIB_READ_MOSTLY, on.into());
+    let coarse_grained = |on: bool| {
+        let grain =
+            if on { HSA_AMD_SVM_GLOBAL_FLAG_COARSE_GRAINED } else { HSA_AMD_SVM_GLOBAL_FLAG_FINE_GRAINED };
+        (HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, grain.into())
     };
-    set_attributes(hsa, range, [attribute])
+    match advice {
+        Advice::Prefetch(to) => prefetch(hsa, range, place(to)),
+        Advice::Prefer(at) => set_attributes(hsa, range, [preferred(place(at))]),
+        Advice::ReadMostly(on) => set_attributes(hsa, range, [read_mostly(on)]),
+        Advice::CoarseGrained(on) => set_attributes(hsa, range, [coarse_grained(on)]),
+        Advice::Reset => set_attributes(
+            hsa,
+            range,
+            [preferred(hsa_agent_t::default()), read_mostly(false), coarse_grained(false)],
+        ),
+    }
 }
 
 /// Waits, since HSA has no stream that would keep a later kernel behind it.

@@ -18,7 +18,7 @@ mod target;
 use std::ffi::CStr;
 
 use gompx_capi::gomp;
-use gompx_common::address::Span;
+use gompx_common::address::{DeviceAddr, Span};
 use gompx_common::capability::DeviceInfo;
 use gompx_common::driver::Driver;
 use gompx_common::error::{Result, Unavailable};
@@ -63,6 +63,16 @@ impl Driver for Gcn {
 
     fn open(&'static self, index: usize) -> Result<HsaGpu> {
         HsaGpu::open(self, index)
+    }
+
+    const ALLOCATES_HOST_MEMORY: bool = false;
+
+    fn allocate_host(&'static self, kind: SharedKind, _: usize, len: u64) -> Result<DeviceAddr> {
+        self.host_memory.allocate(&self.hsa, &self.agents, kind, len)
+    }
+
+    fn free_host(&'static self, _: SharedKind, _: usize, start: DeviceAddr) -> Result<()> {
+        self.host_memory.free(&self.hsa, start)
     }
 
     fn admit(&'static self, kind: SharedKind, chunk: Span) -> Result<()> {

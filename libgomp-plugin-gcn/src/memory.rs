@@ -1,6 +1,7 @@
 //! Allocations from the runtime's pools, and copies.
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Mutex;
 
@@ -25,14 +26,23 @@ impl Buffer {
         Ok(Self { hsa, start: allocate(hsa, agent.device_pool, len)? })
     }
 
-    /// Host memory that the host and `agent` reach coherently, at one address.
-    pub fn on_host(hsa: &'static Hsa, agent: &Agent, len: usize) -> Result<Self> {
-        let buffer = Self { hsa, start: allocate(hsa, agent.host_pool, len as u64)? };
-        // SAFETY: one agent is passed, and the memory is the runtime's.
+    /// Host memory that the host and `agents` reach coherently, at one address.
+    pub fn on_host(hsa: &'static Hsa, agents: &[Agent], len: usize) -> Result<Self> {
+        let buffer = Self { hsa, start: allocate(hsa, agents[0].host_pool, len as u64)? };
+        let (handles, start) =
+            (Vec::from_iter(agents.iter().map(|agent| agent.handle)), buffer.start.as_ptr());
+        // SAFETY: the count is the list's, and the memory is the runtime's.
         unsafe {
-            call!(hsa, hsa_amd_agents_allow_access(1, &agent.handle, ptr::null(), buffer.start.as_ptr()))
+            call!(
+                hsa,
+                hsa_amd_agents_allow_access(handles.len() as u32, handles.as_ptr(), ptr::null(), start)
+            )
         }?;
         Ok(buffer)
+    }
+
+    pub fn leak(self) -> DeviceAddr {
+        ManuallyDrop::new(self).start
     }
 }
 
@@ -87,7 +97,7 @@ impl Copier {
         Ok(Self {
             hsa,
             host_memory,
-            staging: Mutex::new(Buffer::on_host(hsa, agent, staging_len)?),
+            staging: Mutex::new(Buffer::on_host(hsa, std::slice::from_ref(agent), staging_len)?),
             staging_len,
         })
     }

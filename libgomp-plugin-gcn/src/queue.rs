@@ -38,8 +38,10 @@ unsafe impl Send for Queue {}
 
 impl Queue {
     pub fn new(hsa: &'static Hsa, agent: &Agent) -> Result<Self> {
-        let (arguments, console) =
-            (Buffer::on_host(hsa, agent, size_of::<gomp_gcn_kernargs>())?, Console::new(hsa, agent)?);
+        let (arguments, console) = (
+            Buffer::on_host(hsa, std::slice::from_ref(agent), size_of::<gomp_gcn_kernargs>())?,
+            Console::new(hsa, agent)?,
+        );
         let poll_ticks =
             get_info!(hsa, hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY))?.number() / 1000;
         let size =

@@ -82,6 +82,7 @@ impl Gpu for CudaGpu {
     type Module = Module;
     type Kernel = Kernel;
 
+    const LOOPS_OVER_TEAMS: bool = true;
     const INDIRECT_TABLE: &'static CStr = c"$offload_ind_func_table";
 
     fn enter(&self) -> Result<Current<'_>> {

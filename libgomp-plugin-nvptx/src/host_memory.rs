@@ -121,6 +121,10 @@ pub fn advise(cuda: &Cuda, device: DeviceHandle, range: Span, advice: Advice) ->
                 ("cuMemAdvise", advise(start, len, CU_MEM_ADVISE_UNSET_READ_MOSTLY, device))
             }
             Advice::CoarseGrained(_) => return Ok(false),
+            Advice::Reset => match advise(start, len, CU_MEM_ADVISE_UNSET_READ_MOSTLY, device) {
+                status if status != Code::CUDA_SUCCESS => ("cuMemAdvise", status),
+                _ => ("cuMemAdvise", advise(start, len, CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION, device)),
+            },
         }
     };
     // The answers for memory that cannot migrate, and for a GPU that cannot migrate any.

@@ -19,6 +19,7 @@ pub struct Stats {
     pub bytes_from_device: u64,
     pub ptx_bytes: u64,
     pub page_faults: u64,
+    pub page_migrations: u64,
     pub leaked_bytes: u64,
 }
 

@@ -68,6 +68,12 @@ impl Libgomp {
         self.release >= 15
     }
 
+    /// In its shared-memory mode. From 16, nothing that the program has mapped counts as present.
+    pub fn calls_that_fail_when_sharing(self) -> &'static [&'static str] {
+        let calls = &["omp_target_associate_ptr", "omp_get_mapped_ptr", "omp_target_is_present"];
+        if self.release >= 16 { calls } else { &calls[..1] }
+    }
+
     pub fn icv_bytes(self) -> u64 {
         if self.release >= 13 { 16 } else { 4 }
     }

@@ -76,8 +76,8 @@ impl<D: Driver> Exports<D> {
     }
 
     pub fn get_caps(&self) -> c_uint {
-        let is_recognised = matches!(self.libgomp.get(), Some(Some(_)));
-        let shares = is_recognised && entry(|| Ok(matches!(self.mechanism(), Mechanism::Flag))) == Some(true);
+        let sets_flag = |&libgomp| entry(|| Ok(matches!(self.mechanism(libgomp), Mechanism::Flag)));
+        let shares = self.libgomp.get().and_then(Option::as_ref).and_then(sets_flag) == Some(true);
         gomp::GOMP_CAP_OPENMP | if shares { gomp::GOMP_CAP_SHARED_MEMORY } else { 0 }
     }
 
@@ -92,8 +92,13 @@ impl<D: Driver> Exports<D> {
             }
             let started = self.started.get_or_init(|| {
                 let told = Requires::from_mask(if libgomp.passes_requirements() { mask } else { 0 });
-                let requires = self.mechanism().requires(told);
-                Some(Started::new(libgomp, self.hardware(Wish::of(requires))?, self.mechanism(), requires))
+                let requires = self.mechanism(libgomp).requires(told);
+                Some(Started::new(
+                    libgomp,
+                    self.hardware(Wish::of(requires))?,
+                    self.mechanism(libgomp),
+                    requires,
+                ))
             });
             Ok(started.as_ref().map_or(0, Started::count))
         });
@@ -200,9 +205,9 @@ impl<D: Driver> Exports<D> {
         }
     }
 
-    fn mechanism(&self) -> &Mechanism {
+    fn mechanism(&self, libgomp: Libgomp) -> &Mechanism {
         let devices = || self.hardware(Wish::Preferred).map_or(&[][..], |hardware| &hardware.devices);
-        self.mechanism.get_or_init(|| Mechanism::choose(devices))
+        self.mechanism.get_or_init(|| Mechanism::choose(libgomp, devices))
     }
 
     fn hardware(&self, sharing: Wish) -> Option<&Hardware<D>> {

@@ -18,7 +18,7 @@ impl<D: Driver> Exports<D> {
     }
 
     pub fn is_zero_copy(&self, ordinal: usize) -> bool {
-        self.started().is_ok_and(|started| started.plugin.is_zero_copy(ordinal))
+        self.started().is_ok_and(|started| started.is_zero_copy(ordinal))
     }
 
     /// Null if there is not enough, which is no error: the allocator's fallback decides.
@@ -70,7 +70,7 @@ impl<D: Driver> Exports<D> {
             if start == DeviceAddr::NULL || len == 0 || start.0.checked_add(len - 1).is_none() {
                 return Ok(false);
             }
-            if plugin.is_zero_copy(ordinal) {
+            if self.is_zero_copy(ordinal) {
                 return Ok(true);
             }
             let found = match self.heaps.find(start, len) {
@@ -96,7 +96,12 @@ impl<D: Driver> Exports<D> {
 
     pub fn advise(&self, ordinal: usize, range: Span, advice: Advice) -> Outcome {
         match self.on_device(ordinal as c_int, |device| device.advise(range, advice)) {
-            Some(true) => Outcome::Done,
+            Some(true) => {
+                if !matches!(advice, Advice::Prefetch(_)) {
+                    self.heaps.note_advice(range.start, ordinal);
+                }
+                Outcome::Done
+            }
             Some(false) => Outcome::Unsupported,
             None => Outcome::Failed,
         }

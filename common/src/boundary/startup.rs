@@ -44,7 +44,7 @@ impl<D: Driver> Hardware<D> {
 
 /// Who would make zero-copy happen.
 pub enum Mechanism {
-    Companion(&'static CompanionLink, Requires),
+    Companion(&'static CompanionLink),
     /// The plugin sets libgomp's flag.
     Flag,
     /// Nobody, for this reason, unless libgomp sets the flag itself.
@@ -52,9 +52,9 @@ pub enum Mechanism {
 }
 
 impl Mechanism {
-    pub fn choose<'a>(devices: impl FnOnce() -> &'a [DeviceInfo]) -> Self {
-        if let Some((companion, requires)) = CompanionLink::engaged() {
-            return Self::Companion(companion, requires);
+    pub fn choose<'a>(libgomp: Libgomp, devices: impl FnOnce() -> &'a [DeviceInfo]) -> Self {
+        if let Some(companion) = CompanionLink::engaged() {
+            return Self::Companion(companion);
         }
         let mode = RuntimeUsm::get();
         let is_mandatory = || {
@@ -69,7 +69,7 @@ impl Mechanism {
         } else if is_mandatory() {
             Some("OMP_TARGET_OFFLOAD=mandatory would make 'target data' fatal".into())
         } else {
-            program::objection_to_shared_mode(&LoadedObject::all())
+            program::objection_to_shared_mode(&LoadedObject::all(), libgomp.calls_that_fail_when_sharing())
         };
         problem.map_or(Self::Flag, |problem| {
             Self::Unavailable(problem + "; the companion library lifts this limit")
@@ -78,7 +78,7 @@ impl Mechanism {
 
     /// The program's requirements, given what libgomp says they are.
     pub fn requires(&self, told: Requires) -> Requires {
-        if let Self::Companion(_, requires) = self { *requires } else { told }
+        if let Self::Companion(companion) = self { companion.requires() } else { told }
     }
 
     fn judge(&self, device: &DeviceInfo, requires: Requires, libgomp: Libgomp) -> Verdict {
@@ -133,23 +133,37 @@ impl<D: Driver> Started<D> {
         if self.all_hidden { -1 } else { self.listed.count as i32 }
     }
 
+    /// With the companion, a requirement still counts if it comes after the devices were listed.
+    pub fn is_zero_copy(&self, ordinal: usize) -> bool {
+        if !self.plugin.is_zero_copy(ordinal)
+            && self.mechanism.requires(Requires::empty()).needs_shared_memory()
+        {
+            self.plugin.start_sharing_if_able(ordinal);
+        }
+        self.plugin.is_zero_copy(ordinal)
+    }
+
     /// Checks an image against the device. Returns the host's variables if the device's `link`
     /// pointers must be aimed at them, which libgomp does only in its own shared-memory mode.
     pub fn vet(&self, ordinal: usize, image: ImageId, told: Requires) -> Result<Vec<HostVariable>> {
         let (requires, variables) = match self.mechanism {
-            Mechanism::Companion(companion, _) => companion.image(image.0).unwrap_or((told, Vec::new())),
-            Mechanism::Flag => (told, variables_of(image, told)?),
+            Mechanism::Companion(companion) => companion.image(image.0).unwrap_or((told, Vec::new())),
+            Mechanism::Flag => (told, variables_of(image, told, self.libgomp)?),
             Mechanism::Unavailable(_) => (told, Vec::new()),
         };
+        let is_zero_copy = self.is_zero_copy(ordinal);
         self.plugin.check(ordinal, requires)?;
-        Ok(if self.plugin.is_zero_copy(ordinal) { variables } else { Vec::new() })
+        Ok(if is_zero_copy { variables } else { Vec::new() })
     }
 }
 
 /// A library that is opened after the flag was set has escaped the check for it.
-fn variables_of(image: ImageId, requires: Requires) -> Result<Vec<HostVariable>> {
+fn variables_of(image: ImageId, requires: Requires, libgomp: Libgomp) -> Result<Vec<HostVariable>> {
     let Some(object) = LoadedObject::containing(image.0) else { return Ok(Vec::new()) };
-    match program::objection_to_shared_mode(std::slice::from_ref(&object)) {
+    match program::objection_to_shared_mode(
+        std::slice::from_ref(&object),
+        libgomp.calls_that_fail_when_sharing(),
+    ) {
         Some(problem) if !requires.needs_shared_memory() => Err(Error::Explained(format!(
             "{problem}, and was opened after GOMP_RUNTIME_USM had turned zero-copy on.\n\
              Run with the companion library, or without GOMP_RUNTIME_USM."

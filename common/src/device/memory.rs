@@ -33,11 +33,6 @@ impl<G: Gpu> Device<G> {
         lock(&self.pool).trim(&self.gpu).map(drop)
     }
 
-    pub fn wait_until_idle(&self) -> Result<()> {
-        let _entered = self.gpu.enter()?;
-        self.gpu.wait_until_idle()
-    }
-
     pub fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
         let _entered = self.gpu.enter()?;
         self.gpu.advise(range, advice)
@@ -132,7 +127,7 @@ impl<G: Gpu> Device<G> {
 
     fn is_host_visible(&self, start: DeviceAddr, len: usize) -> Result<bool> {
         Ok(self.look_up(start) == Lookup::Foreign
-            && (self.zero_copy || self.gpu.reaches_foreign(start, len as u64)?))
+            && (self.is_zero_copy() || self.gpu.reaches_foreign(start, len as u64)?))
     }
 
     /// The driver sees only whole slabs, so it could not catch an overrun into a neighbour.
@@ -147,8 +142,9 @@ impl<G: Gpu> Device<G> {
             Foreign::Within(block) if !block.holds(address, len) => {
                 Err(Error::Overrun { address, len, block })
             }
-            Foreign::Within(_) | Foreign::Unknown => Ok(Side::Device),
-            Foreign::Invalid if self.zero_copy => Ok(Side::Host),
+            Foreign::Within(_) => Ok(Side::Device),
+            Foreign::Host => Ok(Side::Host),
+            Foreign::Invalid if self.is_zero_copy() => Ok(Side::Host),
             Foreign::Invalid => Err(Error::NotDeviceMemory(address)),
         }
     }

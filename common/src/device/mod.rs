@@ -5,8 +5,8 @@ mod images;
 mod memory;
 mod run;
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use self::icvs::Icvs;
 use self::images::Images;
@@ -25,7 +25,7 @@ pub struct Device<G: Gpu> {
     /// How messages name the device.
     label: String,
     /// Any host address is also a device address.
-    zero_copy: bool,
+    zero_copy: Arc<AtomicBool>,
     images: Mutex<Images<G>>,
     /// Held while a kernel runs: the device's libgomp keeps a launch's team count and ICVs in globals.
     running: Mutex<()>,
@@ -38,7 +38,7 @@ pub struct Device<G: Gpu> {
 }
 
 impl<G: Gpu> Device<G> {
-    pub fn new(gpu: G, label: String, zero_copy: bool, pool_limit: u64) -> Self {
+    pub fn new(gpu: G, label: String, zero_copy: Arc<AtomicBool>, pool_limit: u64) -> Self {
         Self {
             gpu,
             label,
@@ -65,6 +65,10 @@ impl<G: Gpu> Device<G> {
             std::mem::take(&mut *lock(&self.pool)).destroy(&self.gpu)?;
         }
         self.gpu.close()
+    }
+
+    fn is_zero_copy(&self) -> bool {
+        self.zero_copy.load(Ordering::Relaxed)
     }
 
     /// Tries `attempt` again if it ran out of memory and the pool had some to give back.

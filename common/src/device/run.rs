@@ -16,7 +16,9 @@ impl<G: Gpu> Device<G> {
         let _entered = self.gpu.enter()?;
         let mut geometry = self.gpu.geometry(&handle.named.kernel, request);
         let _running = lock(&self.running);
-        if handle.must_run_alone.swap(false, Ordering::Relaxed) {
+        if handle.must_run_alone.swap(false, Ordering::Relaxed)
+            && (G::LOOPS_OVER_TEAMS || request.teams.is_none())
+        {
             geometry.teams = 1;
         }
         let ending = self.launch(&handle.named, geometry, vars);

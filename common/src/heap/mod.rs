@@ -7,15 +7,16 @@ mod pages;
 mod source;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use self::source::Source;
 pub use self::source::Supply;
+use self::source::{Chunks, Source};
 use crate::address::{DeviceAddr, Span};
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::link::{Found, SharedKind};
-use crate::pool::{self, Lookup, Pool, Spans};
+use crate::pool::{self, Lookup, Pool};
 use crate::sync::lock;
 
 /// A cache line, so that threads' blocks do not share one.
@@ -28,7 +29,9 @@ struct Heap {
     kind: SharedKind,
     ordinal: usize,
     pool: Pool,
-    chunks: RefCell<Spans>,
+    chunks: RefCell<Chunks>,
+    /// The blocks that have had lasting advice, and the device that took it.
+    advised: BTreeMap<DeviceAddr, usize>,
 }
 
 impl Heaps {
@@ -47,7 +50,13 @@ impl Heaps {
         let index =
             heaps.iter().position(|heap| (heap.kind, heap.ordinal) == (kind, ordinal)).unwrap_or_else(|| {
                 let pool = Pool::new(pool::users_limit().unwrap_or(DEFAULT_LIMIT), ALIGNMENT);
-                heaps.push(Heap { kind, ordinal, pool, chunks: RefCell::default() });
+                heaps.push(Heap {
+                    kind,
+                    ordinal,
+                    pool,
+                    chunks: RefCell::default(),
+                    advised: BTreeMap::new(),
+                });
                 heaps.len() - 1
             });
         let heap = &mut heaps[index];
@@ -78,6 +87,15 @@ impl Heaps {
         found.unwrap_or(Found::Nothing)
     }
 
+    /// Advice stays with the pages, so it has to be taken back before the next block gets them.
+    pub fn note_advice(&self, address: DeviceAddr, ordinal: usize) {
+        for heap in lock(&self.0).iter_mut() {
+            if let Lookup::Live(block) = heap.pool.look_up(address) {
+                heap.advised.insert(block.start, ordinal);
+            }
+        }
+    }
+
     pub fn trim<D: Driver>(&self, supply: &Supply<D>) -> Result<()> {
         lock(&self.0)
             .iter_mut()
@@ -99,12 +117,15 @@ impl Heap {
     }
 
     fn release<D: Driver>(&mut self, supply: &Supply<D>, start: DeviceAddr) -> Result<()> {
-        match self.pool.look_up(start) {
-            Lookup::Live(block) if block.start == start && self.locks_pages(supply) => {
-                self.unlock_own_pages(block)
-            }
-            Lookup::Live(block) if block.start == start => {}
+        let block = match self.pool.look_up(start) {
+            Lookup::Live(block) if block.start == start => block,
             _ => return Err(Error::BadHostFree(start)),
+        };
+        if self.locks_pages(supply) {
+            self.unlock_own_pages(block);
+        }
+        if let Some(ordinal) = self.advised.remove(&start) {
+            self.with_source(supply, |_, source| source.restore_advice(block, ordinal));
         }
         self.with_source(supply, |pool, source| pool.free(source, start))
     }

@@ -1,6 +1,7 @@
 //! Where a heap's chunks come from.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use super::pages;
 use crate::address::{DeviceAddr, Span};
@@ -9,7 +10,6 @@ use crate::error::{Error, Result};
 use crate::link::{PluginLink, SharedKind};
 use crate::log;
 use crate::plugin::Plugin;
-use crate::pool::Spans;
 
 /// What a heap can draw on.
 pub struct Supply<D: Driver> {
@@ -20,37 +20,62 @@ pub struct Supply<D: Driver> {
 }
 
 impl<D: Driver> Supply<D> {
-    /// The plugin, if its driver allocates host memory itself.
+    /// The plugin, if its driver is the first choice for host memory.
     pub fn allocating(&self) -> Option<&'static Plugin<D>> {
         self.plugin.filter(|_| D::ALLOCATES_HOST_MEMORY)
     }
+}
+
+/// Each chunk's size and origin.
+pub type Chunks = BTreeMap<DeviceAddr, (u64, Origin)>;
+
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Driver,
+    Pages,
 }
 
 pub struct Source<'a, D: Driver> {
     pub supply: &'a Supply<D>,
     pub kind: SharedKind,
     pub ordinal: usize,
-    pub chunks: &'a RefCell<Spans>,
+    pub chunks: &'a RefCell<Chunks>,
 }
 
 impl<D: Driver> Source<'_, D> {
-    fn obtain(&self, len: u64) -> Result<Span> {
+    fn obtain(&self, len: u64) -> Result<(Span, Origin)> {
+        let from_driver =
+            |plugin: &Plugin<D>| Ok((plugin.allocate_host(self.kind, self.ordinal, len)?, Origin::Driver));
         if let Some(plugin) = self.supply.allocating() {
-            return plugin.allocate_host(self.kind, self.ordinal, len);
+            return from_driver(plugin);
         }
         let chunk = Span { start: pages::map(len)?, len };
-        let admitted = self.supply.plugin.map_or(Ok(()), |plugin| plugin.admit(self.kind, chunk));
-        // Locked memory is pinned even where no GPU can reach it, but that makes nothing managed.
-        if self.kind == SharedKind::Pinned
-            || self.supply.plugin.is_some_and(|plugin| plugin.can_share(self.ordinal))
-        {
-            log::ignore_failure(admitted);
-        } else if let Err(error) = admitted {
-            // SAFETY: the chunk has not been handed out.
-            unsafe { pages::unmap(chunk) };
-            return Err(error);
+        let Some(plugin) = self.supply.plugin else { return Ok((chunk, Origin::Pages)) };
+        let admitted = plugin.admit(self.kind, chunk);
+        // Managed memory is for one device, which may reach any pages. Pinned memory is for all.
+        if admitted.is_ok() || self.kind != SharedKind::Pinned && plugin.can_share(self.ordinal) {
+            return Ok((chunk, Origin::Pages));
         }
-        Ok(chunk)
+        log::ignore_failure(admitted);
+        // SAFETY: the chunk has not been handed out.
+        unsafe { pages::unmap(chunk) };
+        from_driver(plugin)
+    }
+
+    /// Undoes a user's advice, which went to the device `ordinal`.
+    pub fn restore_advice(&self, block: Span, ordinal: usize) {
+        self.advise(ordinal, block, Advice::Reset);
+        if self.kind == SharedKind::Resident {
+            self.advise(self.ordinal, block, Advice::Prefer(Location::Device));
+        }
+    }
+
+    fn advise(&self, ordinal: usize, range: Span, advice: Advice) {
+        let advised = self
+            .supply
+            .plugin
+            .map(|plugin| plugin.with_device(ordinal, |device| device.advise(range, advice)));
+        log::ignore_failure(advised.transpose().map(drop));
     }
 
     fn peer(&self) -> Option<&'static PluginLink> {
@@ -60,32 +85,36 @@ impl<D: Driver> Source<'_, D> {
 
 impl<D: Driver> Allocator for Source<'_, D> {
     fn allocate(&self, len: u64) -> Result<DeviceAddr> {
-        let chunk = self.obtain(len)?;
-        self.chunks.borrow_mut().insert(chunk);
+        let (chunk, origin) = self.obtain(len)?;
+        self.chunks.borrow_mut().insert(chunk.start, (len, origin));
         self.peer().inspect(|peer| (peer.admit)(chunk));
-        if let Some(plugin) = self.supply.plugin.filter(|_| self.kind == SharedKind::Resident) {
-            for advice in [Advice::Prefer(Location::Device), Advice::Prefetch(Location::Device)] {
-                log::ignore_failure(
-                    plugin.with_device(self.ordinal, |device| device.advise(chunk, advice)).map(drop),
-                );
-            }
+        if self.kind == SharedKind::Resident {
+            self.advise(self.ordinal, chunk, Advice::Prefer(Location::Device));
+            self.advise(self.ordinal, chunk, Advice::Prefetch(Location::Device));
         }
         Ok(chunk.start)
     }
 
     fn free(&self, start: DeviceAddr) -> Result<()> {
-        let chunk = self.chunks.borrow_mut().remove(start).ok_or(Error::BadFree(start))?;
+        let (len, origin) = self.chunks.borrow_mut().remove(&start).ok_or(Error::BadHostFree(start))?;
+        let chunk = Span { start, len };
         self.peer().inspect(|peer| (peer.dismiss)(chunk));
-        if let Some(plugin) = self.supply.allocating() {
-            return plugin.free_host(self.kind, self.ordinal, chunk);
+        match (origin, self.supply.plugin) {
+            // A destructor may free it after the driver has shut down, which is no fault of the program's.
+            (Origin::Driver, Some(plugin)) => {
+                log::ignore_failure(plugin.free_host(self.kind, self.ordinal, chunk))
+            }
+            (_, plugin) => {
+                plugin.inspect(|plugin| plugin.dismiss(self.kind, chunk));
+                // SAFETY: the pool gives back only chunks that have no live block.
+                unsafe { pages::unmap(chunk) };
+            }
         }
-        self.supply.plugin.inspect(|plugin| plugin.dismiss(self.kind, chunk));
-        // SAFETY: the pool gives back only chunks that have no live block.
-        unsafe { pages::unmap(chunk) };
         Ok(())
     }
 
+    /// A host allocator must not wait for the devices: a kernel may be waiting for this very thread.
     fn wait_until_idle(&self) -> Result<()> {
-        self.supply.plugin.map_or(Ok(()), |plugin| plugin.for_open_devices(|device| device.wait_until_idle()))
+        Ok(())
     }
 }

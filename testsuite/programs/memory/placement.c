@@ -2,6 +2,7 @@
    map when GOMPX_USM_MAPS=copy.  */
 #pragma omp requires unified_shared_memory
 #include "probe.h"
+#include <unistd.h>
 
 static int allocation_is_placed(int device)
 {
@@ -38,11 +39,43 @@ static int map_is_copied(int device)
     return seen[0] != (uintptr_t)mapped;
 }
 
+/* Whatever leads into a copy must find it, or the copy's return would undo the write.  */
+static void check_ways_to_a_copy(int device)
+{
+    static int late[4], whole[8];
+    int *array = calloc(16, sizeof *array), *inside = array + 8, *start = array;
+#pragma omp target data device(device) map(tofrom: start[0:16]) use_device_ptr(start)
+#pragma omp target device(device) is_device_ptr(start)
+    start[0] = 1;
+#pragma omp target device(device) map(tofrom: array[0:16])
+    inside[0] = array[1] = 2;
+    CHECK(array[0] == 1 && array[8] == 2);
+
+#pragma omp target data device(device) map(tofrom: whole[2:3])
+#pragma omp target device(device)
+    whole[3] = 3 + device;
+    CHECK(whole[3] == 3 + device);
+
+#pragma omp parallel num_threads(2)
+#pragma omp single
+    {
+#pragma omp task depend(out: late)
+        usleep(20000);
+#pragma omp target enter data device(device) map(to: late) nowait depend(inout: late)
+#pragma omp target device(device) nowait depend(inout: late)
+        late[0] = 4 + device;
+#pragma omp target exit data device(device) map(from: late) nowait depend(inout: late)
+    }
+    CHECK(late[0] == 4 + device);
+}
+
 int main(void)
 {
     need_a_device();
     int placed = 0;
-    for (int device = 0; device < omp_get_num_devices(); device++)
+    for (int device = 0; device < omp_get_num_devices(); device++) {
         placed += allocation_is_placed(device) + map_is_copied(device);
+        check_ways_to_a_copy(device);
+    }
     answer(placed == 0 ? "on the host" : placed == 2 * omp_get_num_devices() ? "placed" : "partly placed");
 }

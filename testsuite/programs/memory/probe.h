@@ -4,7 +4,9 @@
 #ifndef GOMPX_TEST_PROBE_H
 #define GOMPX_TEST_PROBE_H
 
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include "check.h"
 #include <dlfcn.h>
 #include <gompx.h>

@@ -8,8 +8,8 @@ struct list {
     int *values, count;
 };
 
-int scale = 1, table[4], *cursor, linked[2];
-#pragma omp declare target(scale, table, cursor)
+int scale = 1, table[4], *cursor, *alias, linked[2];
+#pragma omp declare target(scale, table, cursor, alias)
 #pragma omp declare target link(linked)
 
 static int scaled(int value)
@@ -68,6 +68,24 @@ static void pointers(int device)
     CHECK(values[0] == 3 && list.values == values);
 }
 
+/* GCC lists the attaches last, after the data and the private scalars.  */
+static void several_pointers(int device)
+{
+    int values[2] = {0}, number = 8;
+    cursor = values;
+    alias = table;
+#pragma omp target device(device) map(tofrom: cursor[0:2], alias[0:4]) firstprivate(number)
+    alias[0] = cursor[0] = number;
+#pragma omp target update device(device) from(table)
+    CHECK(values[0] == 8 && table[0] == 8);
+
+    struct list list = {table, 4};
+#pragma omp target device(device) map(to: list) map(tofrom: list.values[0:4])
+    list.values[1] = 9;
+#pragma omp target update device(device) from(table)
+    CHECK(table[1] == 9);
+}
+
 static void association(int device)
 {
     int values[2] = {1, 2}, *block = omp_target_alloc(sizeof values, device);
@@ -86,6 +104,7 @@ int main(void)
     for (int device = 0; device < omp_get_num_devices(); device++) {
         variables(device);
         pointers(device);
+        several_pointers(device);
         association(device);
     }
     answer_with_mapping();

@@ -22,6 +22,10 @@ int main(void)
         values[0] = linked[2] = 10 + device;
 #pragma omp target device(device) map(tofrom: values[0:N]) map(to: linked)
         values[N - 1] = values[0] + read_linked(2);
+#ifdef ASKS_IF_PRESENT
+#pragma omp target data device(device) map(to: values[0:1])
+        CHECK(omp_target_is_present(values, device));
+#endif
         CHECK(values[N - 1] == 20 + 2 * device);
     }
     answer_with_mapping();

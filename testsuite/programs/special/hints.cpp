@@ -1,6 +1,6 @@
 // gompx.h from C++, with the companion linked in: a sweep over a large array, after a hint or none.
 //
-// usage: hints none|mapped|prefetch|allocated|results
+// usage: hints none|mapped|prefetch|allocated|results|managed|managed-after-advice
 #pragma omp requires unified_shared_memory
 #include "check.h"
 #include <cerrno>
@@ -28,7 +28,14 @@ int main(int argc, char **argv)
     CHECK(argc == 2);
     check_offloading();
     std::string mode = argv[1];
-    int *array = static_cast<int *>(mode == "allocated" ? omp_target_alloc(bytes, 0) : malloc(bytes));
+    if (mode == "managed-after-advice") {
+        void *earlier = omp_alloc(bytes, ompx_gnu_managed_mem_alloc);
+        CHECK(gompx_prefer_location(earlier, bytes, omp_get_initial_device()) == 0);
+        omp_free(earlier, ompx_gnu_managed_mem_alloc);
+    }
+    int *array = static_cast<int *>(mode == "allocated"         ? omp_target_alloc(bytes, 0)
+                                    : mode.find("managed") == 0 ? omp_alloc(bytes, ompx_gnu_managed_mem_alloc)
+                                                                : malloc(bytes));
     if (mode == "prefetch")
         CHECK(gompx_prefetch(array, bytes, 0) == 0);
     if (mode == "results")

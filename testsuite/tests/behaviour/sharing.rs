@@ -241,3 +241,41 @@ fn too_large_a_pool_is_refused_with_the_limit() {
         build.program("memory/on_chip.c").run().env("GOMPX_LOWLAT_POOL", "1M").finish().exited(1).says(limit);
     }
 }
+
+#[test]
+fn a_requirement_that_comes_after_a_pinned_allocation_is_not_fatal() {
+    for build in with_requires(Vendor::Nvidia) {
+        let run = build.program("special/early_allocation.cpp").run().on("nvidia-hmm");
+        run.clone().offloads().is_quiet().prints("zero-copy\n");
+        if build.release() >= 16 {
+            run.with(Plugins::Alone)
+                .offloads()
+                .says("copies although the program requires")
+                .prints("copies\n");
+        }
+    }
+}
+
+#[test]
+fn mapped_data_stays_present_under_zero_copy() {
+    for (build, plugins) in
+        Build::of(Vendor::Nvidia).flat_map(|build| [(build, Plugins::Alone), (build, Plugins::Ours)])
+    {
+        let run = build
+            .compile("testsuite/programs/memory/zero_copy.c", &["-O2", "-DASKS_IF_PRESENT"])
+            .run()
+            .on("nvidia-hmm");
+        let mapping =
+            if plugins == Plugins::Alone && build.release() >= 16 { "copies\n" } else { "zero-copy\n" };
+        run.with(plugins).env("GOMP_RUNTIME_USM", "enabled").offloads().prints(mapping);
+    }
+}
+
+#[test]
+fn advice_ends_with_its_block() {
+    for build in with_requires(Vendor::Nvidia).chain(with_requires(Vendor::Amd)) {
+        // Pages that still preferred the host would stay there.
+        let migrations = |mode| hints(build, mode).offloads().stats.page_migrations;
+        assert_eq!(migrations("managed-after-advice"), migrations("managed"), "{build}");
+    }
+}
