@@ -104,7 +104,7 @@ impl Maps {
         for (entry, _) in entries
             .iter()
             .zip(&fates)
-            .filter(|&(entry, &fate)| fate == Fate::Keep && entry.holds(entry.address))
+            .filter(|&(entry, &fate)| fate == Fate::Keep && !entry.extent().is_empty())
         {
             if device.standing(entry.address, false) == Standing::Shared {
                 device.note_copy(entry.address);
