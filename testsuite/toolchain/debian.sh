@@ -65,9 +65,9 @@ debian_extract() {
     find "$debian_work/archives" -name '*.deb' -print0 |
         xargs -0 -n1 -P"$(nproc)" bash -o pipefail -c \
             'dpkg-deb --fsys-tarfile "$1" | tar -x -C "$0" --keep-directory-symlink --no-same-owner --exclude=./usr/share/{doc,man,locale} && rm "$1"' "$root"
-    # An absolute link would leave the tree and land on the host's file.
+    # An absolute link would leave the tree and land on the host's file. Relative ones also survive a second pass.
     find "$root" -type l -lname '/*' -printf '%l\0%p\0' |
         while IFS= read -r -d '' target && IFS= read -r -d '' link; do
-            ln -sfn "$root$target" "$link"
+            ln -sfn "$(realpath -ms --relative-to="$(realpath "${link%/*}")" "$root$target")" "$link"
         done
 }
