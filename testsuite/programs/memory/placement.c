@@ -75,7 +75,9 @@ int main(void)
     int placed = 0;
     for (int device = 0; device < omp_get_num_devices(); device++) {
         placed += allocation_is_placed(device) + map_is_copied(device);
-        check_ways_to_a_copy(device);
+        /* Only the companion makes copies, and GCC's plugin cannot launch from another thread here.  */
+        if (OPTIONAL(gompx_trim))
+            check_ways_to_a_copy(device);
     }
     answer(placed == 0 ? "on the host" : placed == 2 * omp_get_num_devices() ? "placed" : "partly placed");
 }
