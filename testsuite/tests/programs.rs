@@ -66,6 +66,9 @@ fn program(build: Build, level: &str, plugins: Plugins, source: &str) -> Complet
     if run.clone().env("OMP_TARGET_OFFLOAD", "disabled").finish().status.code() == Some(SKIPPED) {
         return Completion::ignored_with("this GCC lacks the feature");
     }
+    if plugins == Plugins::Stock && source.ends_with("indirect.c") && build.release() < 16 {
+        return Completion::ignored_with("GCC's plugin lets teams race with team 0, which builds the table");
+    }
     for seed in 0..PROGRAM_SEEDS {
         let outcome = run.clone().seed(seed).offloads();
         if plugins == Plugins::Ours {
