@@ -21,6 +21,11 @@ impl DeviceAddr {
         ptr::with_exposed_provenance_mut(self.0 as usize)
     }
 
+    /// Whether there can be `len` bytes here: it is not null, they are not none, and they do not wrap.
+    pub fn begins_a_range(self, len: u64) -> bool {
+        self != Self::NULL && len != 0 && self.0.checked_add(len - 1).is_some()
+    }
+
     /// The address `bytes` further on, within one allocation.
     pub fn offset(self, bytes: u64) -> Self {
         Self(self.0 + bytes)

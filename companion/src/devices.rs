@@ -14,7 +14,7 @@ use crate::maps::Standing;
 use crate::{images, libgomp, plugins};
 
 /// How a construct without a `device` clause names its device.
-pub const UNSTATED: c_int = -1;
+const UNSTATED: c_int = -1;
 /// GCC 16's `omp_default_device`.
 const DEFAULT: c_int = -5;
 
@@ -31,7 +31,7 @@ pub struct Device {
 }
 
 impl Device {
-    /// None if gompx's plugins are not in use.
+    /// Empty if gompx's plugins are not in use.
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Device>> = LazyLock::new(|| {
             let mut plugins = plugins::in_use().to_vec();

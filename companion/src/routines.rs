@@ -34,12 +34,10 @@ unsafe extern "C" fn omp_target_free(block: Pointer, device: c_int) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn omp_target_is_accessible(address: usize, size: usize, device: c_int) -> c_int {
-    let is_valid = address != 0 && size != 0 && address.checked_add(size - 1).is_some();
+    let (start, len) = (DeviceAddr(address as u64), size as u64);
     match Device::numbered(device) {
-        _ if !is_valid && !plugins::in_use().is_empty() => 0,
-        Some(ours) => {
-            (ours.open().plugin.is_accessible)(ours.ordinal, DeviceAddr(address as u64), size as u64).into()
-        }
+        _ if !start.begins_a_range(len) && !plugins::in_use().is_empty() => 0,
+        Some(ours) => (ours.open().plugin.is_accessible)(ours.ordinal, start, len).into(),
         // SAFETY: the caller's own call.
         None => unsafe { libgomp::omp_target_is_accessible(address, size, device) },
     }

@@ -39,7 +39,7 @@ pub struct Exports<D: Driver> {
     mechanism: OnceLock<Mechanism>,
     started: OnceLock<Option<Started<D>>>,
     heaps: Heaps,
-    peer: OnceLock<&'static PluginLink>,
+    peer: OnceLock<Option<&'static PluginLink>>,
 }
 
 impl<D: Driver> Exports<D> {

@@ -67,7 +67,7 @@ impl<D: Driver> Exports<D> {
     pub fn is_accessible(&'static self, ordinal: usize, start: DeviceAddr, len: u64) -> bool {
         let answer = entry(|| {
             let plugin = &self.started()?.plugin;
-            if start == DeviceAddr::NULL || len == 0 || start.0.checked_add(len - 1).is_none() {
+            if !start.begins_a_range(len) {
                 return Ok(false);
             }
             if self.is_zero_copy(ordinal) {
@@ -119,7 +119,8 @@ impl<D: Driver> Exports<D> {
     pub fn must_hide_pinned_hooks(&self) -> bool {
         let other = |name| link::loaded_symbol(Self::other_plugin(), name);
         let count_devices = other(c"GOMP_OFFLOAD_get_num_devices");
-        match self.peer() {
+        // Not `peer`, which would remember that the other plugin is not loaded yet.
+        match PluginLink::find(Self::other_plugin()) {
             Some(ours) => (ours.listed)().count > 0,
             None if count_devices.is_null() || other(c"GOMP_OFFLOAD_page_locked_host_alloc").is_null() => {
                 false
@@ -139,12 +140,9 @@ impl<D: Driver> Exports<D> {
         self.started().ok().map(|started| &started.plugin).filter(|plugin| plugin.count() > 0)
     }
 
-    /// Remembered only once found, since it may be loaded after this plugin.
+    /// Looked up once: by the first allocation or query, libgomp or the companion has opened both plugins.
     fn peer(&self) -> Option<&'static PluginLink> {
-        match self.peer.get() {
-            Some(&peer) => Some(peer),
-            None => PluginLink::find(Self::other_plugin()).map(|peer| *self.peer.get_or_init(|| peer)),
-        }
+        *self.peer.get_or_init(|| PluginLink::find(Self::other_plugin()))
     }
 
     fn other_plugin() -> &'static std::ffi::CStr {
