@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, Result, ensure};
 use gompx_sim_core::machine::{self, Machine};
-use gompx_sim_core::{setup, stats};
+use gompx_sim_core::{injection, setup, stats};
 
 use crate::install::{HSA_RUNTIME, Install, PLUGINS};
 
@@ -20,6 +20,9 @@ pub struct Options {
     /// Write the software GPUs' counters as JSON; %r, %p and %h become rank, process id and host
     #[arg(long, value_name = "FILE", requires = "sim")]
     sim_stats: Option<String>,
+    /// Make driver calls fail: the Nth, FUNCTION, or FUNCTION:N; N+ means from then on
+    #[arg(long, value_name = "CALLS", requires = "sim")]
+    sim_fail: Option<String>,
     /// Use GCC's own plugins from this directory instead
     #[arg(long, value_name = "DIR")]
     stock: Option<PathBuf>,
@@ -58,6 +61,10 @@ impl Environment {
         }
         if let Some(seed) = options.sim_seed {
             environment.set(setup::SEED_VAR, seed.to_string());
+        }
+        if let Some(calls) = &options.sim_fail {
+            calls.parse::<injection::Plan>().context("--sim-fail")?;
+            environment.set(setup::FAIL_VAR, calls);
         }
         if let Some(pattern) = &options.sim_stats {
             // The file exists even if the program never opens a driver, and a bad path is found now.

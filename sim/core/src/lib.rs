@@ -5,6 +5,7 @@
 pub mod engine;
 pub mod fault;
 pub mod grid;
+pub mod injection;
 pub mod machine;
 pub mod memory;
 pub mod process;

@@ -1,13 +1,15 @@
 //! The `GOMPX_SIM*` variables, which say what to simulate.
 
 use std::env;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
+use crate::injection::{Injected, Plan};
 use crate::machine::Machine;
 use crate::{process, stats};
 
 pub const MACHINE_VAR: &str = "GOMPX_SIM";
 pub const SEED_VAR: &str = "GOMPX_SIM_SEED";
+pub const FAIL_VAR: &str = "GOMPX_SIM_FAIL";
 pub const STATS_VAR: &str = "GOMPX_SIM_STATS";
 
 /// Whose driver a library stands for.
@@ -20,12 +22,21 @@ pub enum Vendor {
 pub struct Setup {
     pub machine: Machine,
     pub seed: u64,
+    failures: Plan,
 }
 
 /// This process's set-up. A bad one is reported once, and the driver must then fail to start.
 pub fn get(vendor: Vendor) -> Option<&'static Setup> {
     static SETUP: OnceLock<Option<Setup>> = OnceLock::new();
     SETUP.get_or_init(|| read(vendor).inspect_err(|problem| process::report(problem)).ok()).as_ref()
+}
+
+/// Counts a call that is able to fail, and says so if it is one that must.
+pub fn injected_failure(vendor: Vendor, function: &str) -> Option<Injected> {
+    static IS_WANTED: LazyLock<bool> = LazyLock::new(|| variable(FAIL_VAR).is_some());
+    let injected = IS_WANTED.then(|| get(vendor))??.failures.judge(function)?;
+    process::report(format_args!("{FAIL_VAR} fails a call of {function}"));
+    Some(injected)
 }
 
 fn read(vendor: Vendor) -> Result<Setup, String> {
@@ -40,18 +51,20 @@ fn read(vendor: Vendor) -> Result<Setup, String> {
             .parse()
             .map_err(|_| format!("{SEED_VAR}='{text}' cannot be read; it accepts a whole number from 0"))?,
     };
+    let failures = variable(FAIL_VAR).unwrap_or_default();
+    let failures = failures.parse().map_err(|error| format!("{FAIL_VAR}: {error}"))?;
+    // A machine without this vendor's GPUs would not have its driver to call.
+    let has_devices = match vendor {
+        Vendor::Nvidia => !machine.nvidia.is_empty(),
+        Vendor::Amd => !machine.amd.is_empty(),
+    };
     if let Some(pattern) = variable(STATS_VAR) {
         let path = stats::create_file(&pattern).map_err(|error| format!("{STATS_VAR}: {error}"))?;
-        let has_devices = match vendor {
-            Vendor::Nvidia => !machine.nvidia.is_empty(),
-            Vendor::Amd => !machine.amd.is_empty(),
-        };
-        // A machine without this vendor's GPUs would not have its driver to call.
         if has_devices {
             stats::record_to(path);
         }
     }
-    Ok(Setup { machine, seed })
+    Ok(Setup { machine, seed, failures: if has_devices { failures } else { Plan::default() } })
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -20,6 +20,8 @@ const ERRORS: &[(CUresult, &str, &CStr)] = errors! {
     CUDA_ERROR_OUT_OF_MEMORY: c"out of memory",
     CUDA_ERROR_NOT_INITIALIZED: c"initialization error",
     CUDA_ERROR_DEINITIALIZED: c"driver shutting down",
+    CUDA_ERROR_STUB_LIBRARY: c"CUDA driver is a stub library",
+    CUDA_ERROR_DEVICE_UNAVAILABLE: c"CUDA-capable device(s) is/are busy or unavailable",
     CUDA_ERROR_NO_DEVICE: c"no CUDA-capable device is detected",
     CUDA_ERROR_INVALID_DEVICE: c"invalid device ordinal",
     CUDA_ERROR_INVALID_IMAGE: c"device kernel image is invalid",
@@ -43,8 +45,13 @@ const ERRORS: &[(CUresult, &str, &CStr)] = errors! {
     CUDA_ERROR_LAUNCH_FAILED: c"unspecified launch failure",
     CUDA_ERROR_NOT_PERMITTED: c"operation not permitted",
     CUDA_ERROR_NOT_SUPPORTED: c"operation not supported",
+    CUDA_ERROR_SYSTEM_DRIVER_MISMATCH: c"system has unsupported display driver / cuda driver combination",
     CUDA_ERROR_UNKNOWN: c"unknown error",
 };
+
+pub(super) fn with_code(code: u32) -> Option<CUresult> {
+    ERRORS.iter().map(|row| row.0).find(|&known| known as u32 == code)
+}
 
 /// An unknown code gives a null pointer as well as an error.
 fn describe(code: u32, out: Out<*const c_char>, choose: fn(&str, &CStr) -> *const c_char) -> Result {

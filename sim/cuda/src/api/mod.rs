@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUresult::{self, *};
 use gompx_sim_core::process;
+use gompx_sim_core::setup::{self, Vendor};
 use gompx_sim_core::stats::{self, CallKind};
 
 use crate::driver::{Context, Handle, Result, Stream, driver, is_in_callback};
@@ -50,9 +51,10 @@ macro_rules! entry_points {
 }
 use entry_points;
 
-/// Runs one call: refuses it in a callback, stops a panic, and counts it.
+/// Runs one call: refuses it in a callback, fails it on request, stops a panic, and counts it.
 fn enter(symbol: &str, kind: CallKind, body: impl FnOnce() -> Result) -> CUresult {
     let name = symbol.trim_end_matches("_v2");
+    let body = || inject(name, kind).and_then(|()| body());
     let outcome = match is_in_callback() && !name.starts_with("cuGetError") {
         true => Err(CUDA_ERROR_NOT_PERMITTED),
         false => catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
@@ -66,6 +68,15 @@ fn enter(symbol: &str, kind: CallKind, body: impl FnOnce() -> Result) -> CUresul
         stats::count_call(name, kind, !matches!(result, CUDA_SUCCESS | CUDA_ERROR_NOT_READY));
     }
     result
+}
+
+fn inject(name: &str, kind: CallKind) -> Result {
+    let Some(injected) = setup::injected_failure(Vendor::Nvidia, name) else { return Ok(()) };
+    Err(match injected.status {
+        Some(code) => error::with_code(code).unwrap_or_else(|| unsupported(format_args!("status {code}"))),
+        None if kind == CallKind::Allocating => CUDA_ERROR_OUT_OF_MEMORY,
+        None => CUDA_ERROR_UNKNOWN,
+    })
 }
 
 /// A pointer to a result.

@@ -6,6 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice;
 
 use gompx_capi::hsa::*;
+use gompx_sim_core::process;
+use gompx_sim_core::setup::{self, Vendor};
 use gompx_sim_core::stats::{self, CallKind};
 
 use crate::runtime::{Error, Info, Result, give_up, require};
@@ -27,22 +29,22 @@ macro_rules! exports {
     (@one $name:ident $kind:ident $runtime:tt $parameters:tt [] $body:block) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name $parameters -> hsa_status_t {
-            super::status(exports!(@call $name $kind $runtime $body))
+            super::status(stringify!($name), super::CallKind::$kind, exports!(@closure $runtime $body))
         }
     };
     (@one $name:ident $kind:ident $runtime:tt $parameters:tt [$result:ty] $body:block) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name $parameters -> $result {
-            super::or_give_up(stringify!($name), exports!(@call $name $kind $runtime $body))
+            super::value(stringify!($name), super::CallKind::$kind, exports!(@closure $runtime $body))
         }
     };
-    (@call $name:ident $kind:ident [$($runtime:ident)?] $body:block) => {
-        super::call(stringify!($name), super::CallKind::$kind, || {
+    (@closure [$($runtime:ident)?] $body:block) => {
+        || {
             $(let $runtime = super::system::running()?;)?
             // SAFETY: a body's unsafe operations all use the caller's pointers as the headers describe.
             #[allow(unused_unsafe)]
             unsafe { $body }
-        })
+        }
     };
 }
 
@@ -53,7 +55,10 @@ mod system;
 
 fn call<T>(name: &str, kind: CallKind, body: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Error::Generic));
-    stats::count_call(name, kind, result.is_err());
+    // In a forked child the counters' lock may be held by a thread that no longer exists.
+    if !process::is_forked_child() {
+        stats::count_call(name, kind, result.is_err());
+    }
     result
 }
 
@@ -77,12 +82,25 @@ impl Success for Iterated {
     }
 }
 
-fn status(result: Result<impl Success>) -> hsa_status_t {
-    result.map_or_else(Error::code, Success::code)
+fn status<T: Success>(name: &str, kind: CallKind, body: impl FnOnce() -> Result<T>) -> hsa_status_t {
+    call(name, kind, || inject(name, kind).and_then(|()| body())).map_or_else(Error::code, Success::code)
 }
 
-fn or_give_up<T>(name: &str, result: Result<T>) -> T {
-    result.unwrap_or_else(|error| {
+fn inject(name: &str, kind: CallKind) -> Result<()> {
+    let Some(injected) = setup::injected_failure(Vendor::Amd, name) else { return Ok(()) };
+    Err(match injected.status {
+        Some(code) => Error::ALL.iter().copied().find(|error| error.code() == code).unwrap_or_else(|| {
+            process::report(format_args!("the software GPU does not implement status {code:#x}"));
+            Error::Generic
+        }),
+        None if kind == CallKind::Allocating => Error::OutOfResources,
+        None => Error::Generic,
+    })
+}
+
+/// Runs a function that has no way to fail.
+fn value<T>(name: &str, kind: CallKind, body: impl FnOnce() -> Result<T>) -> T {
+    call(name, kind, body).unwrap_or_else(|error| {
         give_up(format_args!("{name} cannot return {}", error.text().to_string_lossy()))
     })
 }
