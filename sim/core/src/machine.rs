@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use serde::de::{Error as _, Unexpected};
 use serde::{Deserialize, Deserializer};
@@ -45,6 +46,9 @@ pub struct Machine {
     pub nvidia: Vec<NvidiaGpu>,
     #[serde(default)]
     pub amd: Vec<AmdGpu>,
+    /// Where it was read from, unless it is built in.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -58,6 +62,8 @@ pub struct NvidiaGpu {
     #[serde(deserialize_with = "keyword")]
     pub host_memory: HostMemory,
     pub integrated: bool,
+    #[serde(deserialize_with = "keyword")]
+    pub compute_mode: ComputeMode,
 }
 
 impl Default for NvidiaGpu {
@@ -68,8 +74,19 @@ impl Default for NvidiaGpu {
             memory: 4 << 30,
             host_memory: HostMemory::None,
             integrated: false,
+            compute_mode: ComputeMode::Default,
         }
     }
+}
+
+/// Who may create contexts on an NVIDIA GPU, as `nvidia-smi --compute-mode` sets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ComputeMode {
+    Default,
+    #[serde(alias = "exclusive_process")]
+    ExclusiveProcess,
+    Prohibited,
 }
 
 /// How an NVIDIA GPU reaches memory from `malloc`.
@@ -145,7 +162,7 @@ impl Machine {
         if text.len() as u64 > MAX_FILE_BYTES {
             return Err(invalid(format!("it is larger than the limit of {} KiB", MAX_FILE_BYTES >> 10)));
         }
-        Self::parse(&text).map_err(invalid)
+        Ok(Self { file: Some(name.into()), ..Self::parse(&text).map_err(invalid)? })
     }
 
     pub fn is_built_in(name: &str) -> bool {
@@ -239,6 +256,13 @@ mod tests {
             (&*b.name, b.isa, b.compute_units, b.memory, b.xnack, b.svm, b.apu),
             ("b", AmdIsa::Gfx90c, 5, 2 << 30, true, false, true)
         );
+    }
+
+    #[test]
+    fn the_compute_mode_may_be_spelt_as_nvidia_smi_does() {
+        let text = "[[nvidia]]\n[[nvidia]]\ncompute_mode = 'EXCLUSIVE_PROCESS'";
+        let modes = Vec::from_iter(Machine::parse(text).unwrap().nvidia.iter().map(|gpu| gpu.compute_mode));
+        assert_eq!(modes, [ComputeMode::Default, ComputeMode::ExclusiveProcess]);
     }
 
     #[test]

@@ -27,7 +27,7 @@ entry_points! {
         let device = driver.device(device)?;
         require(flags & !(CU_CTX_FLAGS_MASK as u32) == 0)?;
         answer(context, || {
-            let context = driver.create_context(device, Handle::fresh());
+            let context = driver.create_context(device, Handle::fresh())?;
             current::push(context);
             Ok(context)
         })
@@ -43,7 +43,7 @@ entry_points! {
     #[kind = Quick]
     fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) {
         let driver = driver()?;
-        answer(context, || Ok(driver.retain_primary(driver.device(device)?)))
+        answer(context, || driver.retain_primary(driver.device(device)?))
     }
 
     #[kind = Blocking]

@@ -4,8 +4,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys::CUresult::{self, *};
+use gompx_sim_core::machine::ComputeMode;
 use gompx_sim_core::process::{self, lock};
 
+use super::exclusive::Claim;
 use super::stream::Queues;
 use super::{Device, Driver, Handle, Result};
 use crate::exec::Services;
@@ -23,6 +25,7 @@ pub struct Context {
     pub(super) queues: Mutex<Queues>,
     /// The first fault. It stops all later work, and every later call returns it.
     error: OnceLock<CUresult>,
+    claim: Mutex<Option<Claim>>,
 }
 
 /// The calling thread's stack of contexts.
@@ -87,11 +90,17 @@ impl Context {
         driver.functions.remove_where(|function| is_mine(&function.context));
         driver.forget_allocations(|allocation| allocation.context == self.handle);
         driver.modules.remove_where(|(context, _)| is_mine(context));
+        lock(&self.claim).take();
     }
 }
 
 impl Driver {
-    pub fn create_context(&'static self, device: &'static Device, handle: Handle) -> Handle {
+    pub fn create_context(&'static self, device: &'static Device, handle: Handle) -> Result<Handle> {
+        let claim = match (device.gpu.compute_mode, &self.machine_file) {
+            (ComputeMode::Prohibited, _) => return Err(CUDA_ERROR_UNKNOWN),
+            (ComputeMode::ExclusiveProcess, Some(file)) => Some(Claim::take(file, device.slot)?),
+            _ => None,
+        };
         let context = Context {
             handle,
             driver: self,
@@ -101,8 +110,9 @@ impl Driver {
             printf_bytes: DEFAULT_PRINTF_BYTES.into(),
             queues: Mutex::default(),
             error: OnceLock::new(),
+            claim: claim.into(),
         };
-        self.contexts.insert(handle, context.into())
+        Ok(self.contexts.insert(handle, context.into()))
     }
 
     pub fn destroy_context(&self, handle: Handle) -> Result {
@@ -128,11 +138,13 @@ impl Driver {
         self.context(current::get().ok_or(CUDA_ERROR_INVALID_CONTEXT)?).ok_or(CUDA_ERROR_CONTEXT_IS_DESTROYED)
     }
 
-    pub fn retain_primary(&'static self, device: &'static Device) -> Handle {
+    pub fn retain_primary(&'static self, device: &'static Device) -> Result<Handle> {
         let mut users = lock(&device.primary_users);
+        if self.context(device.primary).is_none() {
+            self.create_context(device, device.primary)?;
+        }
         *users += 1;
-        self.context(device.primary)
-            .map_or_else(|| self.create_context(device, device.primary), |context| context.handle)
+        Ok(device.primary)
     }
 
     pub fn release_primary(&self, device: &Device) -> Result {

@@ -2,8 +2,9 @@
 
 use std::sync::Mutex;
 
+use cudarc::driver::sys::CUcomputemode::*;
 use cudarc::driver::sys::CUdevice_attribute::*;
-use gompx_sim_core::machine::{HostMemory, NvidiaGpu};
+use gompx_sim_core::machine::{ComputeMode, HostMemory, NvidiaGpu};
 use gompx_sim_core::memory::FaultsOn;
 
 use self::limits::*;
@@ -31,7 +32,7 @@ pub mod limits {
 pub struct Device {
     pub ordinal: usize,
     /// Its place in the machine, whichever devices are visible.
-    slot: usize,
+    pub(super) slot: usize,
     pub gpu: NvidiaGpu,
     /// The primary context keeps its handle across resets.
     pub primary: Handle,
@@ -87,6 +88,11 @@ impl Device {
     /// `None` for an attribute that is not modelled.
     pub fn attribute(&self, attribute: u32) -> Option<u32> {
         let coherent = u32::from(self.gpu.host_memory == HostMemory::Coherent);
+        let compute_mode = match self.gpu.compute_mode {
+            ComputeMode::Default => CU_COMPUTEMODE_DEFAULT,
+            ComputeMode::ExclusiveProcess => CU_COMPUTEMODE_EXCLUSIVE_PROCESS,
+            ComputeMode::Prohibited => CU_COMPUTEMODE_PROHIBITED,
+        };
         let attributes = [
             (CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, self.gpu.multiprocessors),
             (CU_DEVICE_ATTRIBUTE_INTEGRATED, self.gpu.integrated.into()),
@@ -134,7 +140,7 @@ impl Device {
             (CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1),
             (CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1),
             (CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED, 1),
-            (CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 0),
+            (CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, compute_mode as u32),
             (CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 0),
             (CU_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD, 0),
             (CU_DEVICE_ATTRIBUTE_TCC_DRIVER, 0),

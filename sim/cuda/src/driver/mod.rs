@@ -5,12 +5,14 @@ mod callback;
 mod context;
 mod copy;
 mod device;
+mod exclusive;
 mod handle;
 mod launch;
 mod linker;
 mod migration;
 mod stream;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys::CUresult;
@@ -42,6 +44,7 @@ pub struct Driver {
     pub memory: Memory,
     engine: Engine,
     seed: u64,
+    machine_file: Option<PathBuf>,
     allocations: Mutex<allocation::Allocations>,
     contexts: Handles<Arc<Context>>,
     pub streams: Handles<Stream>,
@@ -85,6 +88,7 @@ impl Driver {
             devices,
             engine: Engine::new(seed),
             seed,
+            machine_file: machine.file.clone(),
             allocations: Mutex::default(),
             contexts: Handles::default(),
             streams: Handles::default(),
