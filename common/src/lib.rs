@@ -5,6 +5,7 @@
 //! chooses the devices, to `device`, which owns one GPU's images, memory and launches.
 
 pub mod address;
+pub mod amdgcn;
 pub mod boundary;
 pub mod capability;
 mod device;

@@ -7,18 +7,17 @@ mod faults;
 mod gpu;
 mod host_memory;
 mod hsa;
-mod isa;
 mod kernel;
 mod memory;
 mod queue;
 mod settings;
 mod signal;
-mod target;
 
 use std::ffi::CStr;
 
 use gompx_capi::gomp;
 use gompx_common::address::{DeviceAddr, Span};
+use gompx_common::amdgcn::{isa, target};
 use gompx_common::capability::DeviceInfo;
 use gompx_common::driver::Driver;
 use gompx_common::error::{Result, Unavailable};

@@ -1,10 +1,10 @@
 //! Whether a code object suits a GPU, and what to do if not.
 
-use gompx_common::error::{Error, Result};
 use object::LittleEndian;
 use object::elf::FileHeader64;
 
-use crate::isa::Isa;
+use super::isa::Isa;
+use crate::error::{Error, Result};
 
 /// What a GPU is, or what a code object was built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
