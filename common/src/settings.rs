@@ -46,6 +46,19 @@ pub fn count(name: &CStr, range: RangeInclusive<u32>) -> Option<u32> {
     })
 }
 
+/// On or off.
+pub fn switch(name: &CStr) -> Option<bool> {
+    read(name, "on or off", parse_switch)
+}
+
+pub(crate) fn parse_switch(text: &str) -> Option<bool> {
+    match text {
+        "on" | "yes" | "true" | "enabled" | "1" => Some(true),
+        "off" | "no" | "false" | "disabled" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 /// One of a few words.
 pub fn choice<T: Copy>(name: &CStr, choices: &[(&str, T)]) -> Option<T> {
     let words = Vec::from_iter(choices.iter().map(|&(word, _)| word));

@@ -85,12 +85,7 @@ fn parse_overrides(text: &str) -> Option<Vec<(&'static str, usize, bool)>> {
         let (device, verdict) = entry.split_once('=')?;
         let (vendor, index) = device.trim().split_once([':', ' '])?;
         let vendor = ["nvidia", "amd"].into_iter().find(|&known| known == vendor)?;
-        let shares = match verdict.trim() {
-            "yes" | "true" | "on" | "1" => true,
-            "no" | "false" | "off" | "0" => false,
-            _ => return None,
-        };
-        Some((vendor, index.trim().parse().ok()?, shares))
+        Some((vendor, index.trim().parse().ok()?, settings::parse_switch(verdict.trim())?))
     };
     text.split(',').filter(|entry| !entry.trim().is_empty()).map(parse).collect()
 }

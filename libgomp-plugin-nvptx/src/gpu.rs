@@ -49,8 +49,8 @@ impl CudaGpu {
     }
 
     /// Tells `omp_get_wtime`, in images that count clocks, how long one is.
-    fn set_clock(&self, code: &PtxCode, module: &Module) -> Result<()> {
-        let tick = module.optional_variable(code, c"__nvptx_clocktick")?;
+    fn set_clock(&self, module: &Module) -> Result<()> {
+        let tick = module.optional_variable(c"__nvptx_clocktick")?;
         tick.map_or(Ok(()), |tick| {
             self.upload(tick.start, HostSource::of(&[self.seconds_per_clock.to_bits()]))
         })
@@ -138,7 +138,7 @@ impl Gpu for CudaGpu {
 
     fn load(&self, image: &Image<PtxCode>) -> Result<Loaded<Self>> {
         let module = Module::load(self.cuda, &image.code)?;
-        self.set_clock(&image.code, &module)?;
+        self.set_clock(&module)?;
         Ok(Loaded {
             kernels: module.regions(image, self.max_shared_bytes)?,
             variables: image
@@ -147,14 +147,14 @@ impl Gpu for CudaGpu {
                 .iter()
                 .map(|name| module.variable(name))
                 .collect::<Result<_>>()?,
-            constructor: module.support_kernel(&image.code, CONSTRUCTOR)?,
-            destructor: module.support_kernel(&image.code, DESTRUCTOR)?,
+            constructor: module.support_kernel(CONSTRUCTOR)?,
+            destructor: module.support_kernel(DESTRUCTOR)?,
             module,
         })
     }
 
-    fn variable(&self, code: &PtxCode, module: &Module, name: &CStr) -> Result<Option<Span>> {
-        module.optional_variable(code, name)
+    fn variable(&self, _: &PtxCode, module: &Module, name: &CStr) -> Result<Option<Span>> {
+        module.optional_variable(name)
     }
 
     fn geometry(&self, kernel: &Kernel, request: Request) -> Geometry {

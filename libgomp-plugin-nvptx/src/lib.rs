@@ -5,6 +5,7 @@ mod cuda;
 mod devices;
 mod gpu;
 mod host_memory;
+mod jit;
 mod kernel;
 mod link;
 mod module;

@@ -1,77 +1,113 @@
-//! Compiles and links an image's PTX with the driver's JIT.
+//! Turns an image's PTX into a loaded module, with as little work for the driver's JIT as it can.
 
+use std::borrow::Cow;
 use std::ffi::CStr;
-use std::ptr;
+use std::sync::{Arc, Mutex, Weak};
 
-use gompx_common::error::{Error, Result};
+use gompx_common::error::Result;
+use gompx_common::image::PtxCode;
+use gompx_common::sync::lock;
 use gompx_common::{call, debug, log};
 
-use crate::cuda::JitOption::*;
-use crate::cuda::{Cuda, JitInput, LinkHandle, ModuleHandle};
+use crate::cuda::DeviceAttribute::*;
+use crate::cuda::{Cuda, ModuleHandle};
+use crate::devices;
+use crate::jit::{self, Binary};
 use crate::settings::SETTINGS;
 
-/// The driver cuts a log at the buffer's size. Pages that it does not write cost nothing.
-const LOG_BYTES: usize = 16 << 20;
+/// An image's code for one kind of GPU. It lasts while any device has it loaded.
+pub struct Linked {
+    compute_capability: [u32; 2],
+    /// What the JIT is given. An image's address would not do as a key: `dlopen` reuses addresses.
+    ptx: Vec<Box<[u8]>>,
+    /// Locked during the link, so that a twin GPU on another thread waits for the result.
+    binary: Mutex<Option<Binary>>,
+}
 
-pub fn link_and_load(cuda: &Cuda, modules: &[&[u8]]) -> Result<ModuleHandle> {
-    let (mut errors, mut notes) = (vec![0_u8; LOG_BYTES], vec![0_u8; LOG_BYTES]);
-    let mut options = vec![
-        (CU_JIT_ERROR_LOG_BUFFER, errors.as_mut_ptr().expose_provenance()),
-        (CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, LOG_BYTES),
-        (CU_JIT_INFO_LOG_BUFFER, notes.as_mut_ptr().expose_provenance()),
-        (CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, LOG_BYTES),
-        (CU_JIT_LOG_VERBOSE, log::is_debugging().into()),
-    ];
-    options.extend(SETTINGS.jit_optimisation.map(|level| (CU_JIT_OPTIMIZATION_LEVEL, level)));
-    let (mut names, mut values): (Vec<_>, Vec<_>) = options.into_iter().unzip();
-
-    let mut link = LinkHandle::default();
-    // SAFETY: the driver keeps using the options and the logs, which outlive the link.
-    let loaded = unsafe {
-        call!(cuda, cuLinkCreate_v2(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr(), &mut link))?;
-        let loaded = complete(cuda, link, modules);
-        log::ignore_failure(call!(cuda, cuLinkDestroy(link)));
-        loaded
-    };
-
-    let logs =
-        [&errors, &notes].map(|log| CStr::from_bytes_until_nul(log).unwrap_or_default().to_string_lossy());
-    let log =
-        logs.iter().map(|log| log.trim_end()).filter(|log| !log.is_empty()).collect::<Vec<_>>().join("\n");
-    match loaded {
-        Err(error) if !error.is_out_of_memory() && !log.is_empty() => {
-            Err(Error::Explained(format!("{error}\nThe linker's log:\n{log}")))
-        }
-        Ok(_) if !log.is_empty() => {
-            debug!("the linker's log:\n{log}");
-            loaded
-        }
-        _ => loaded,
+/// Loads `code` into the current context.
+pub fn load(cuda: &Cuda, code: &PtxCode) -> Result<(Arc<Linked>, ModuleHandle)> {
+    let whole = || load_ptx(cuda, code.modules.iter().map(|&text| text.into()).collect());
+    if !SETTINGS.prunes {
+        return whole();
+    }
+    let pruned = gompx_ptx_pruner::prune(&code.modules, code.variables.iter().map(|name| name.to_bytes()));
+    debug!(
+        "pruned {} PTX modules of {} to {} of {}",
+        code.modules.len(),
+        log::bytes(code.modules.iter().map(|text| text.len() as u64).sum()),
+        pruned.len(),
+        log::bytes(pruned.iter().map(|text| text.len() as u64).sum()),
+    );
+    match load_ptx(cuda, pruned.into_iter().map(Cow::into).collect()) {
+        // If GCC's own text fails too, its log has the line numbers that the user can look up.
+        Err(error) if !error.is_out_of_memory() => whole().inspect(|_| {
+            log::warning(format_args!(
+                "the PTX loaded only unpruned; GOMPX_PRUNE=off skips this try: {error}"
+            ));
+        }),
+        loaded => loaded,
     }
 }
 
-fn complete(cuda: &Cuda, link: LinkHandle, modules: &[&[u8]]) -> Result<ModuleHandle> {
-    let (mut binary, mut size, mut module) = (ptr::null(), 0, ModuleHandle::default());
-    // SAFETY: each text ends in a NUL and is only read. The binary lives as long as the link.
-    unsafe {
-        for text in modules {
-            let (input, unnamed) = (JitInput::CU_JIT_INPUT_PTX, ptr::null());
-            call!(
-                cuda,
-                cuLinkAddData_v2(
-                    link,
-                    input,
-                    text.as_ptr(),
-                    text.len(),
-                    unnamed,
-                    0,
-                    ptr::null_mut(),
-                    ptr::null_mut()
-                )
-            )?;
+fn load_ptx(cuda: &Cuda, ptx: Vec<Box<[u8]>>) -> Result<(Arc<Linked>, ModuleHandle)> {
+    let linked = Linked::find_or_new(compute_capability(cuda)?, ptx);
+    let module = linked.load(cuda)?;
+    Ok((linked, module))
+}
+
+impl Linked {
+    fn find_or_new(compute_capability: [u32; 2], ptx: Vec<Box<[u8]>>) -> Arc<Self> {
+        static IN_USE: Mutex<Vec<Weak<Linked>>> = Mutex::new(Vec::new());
+        let mut in_use = lock(&IN_USE);
+        in_use.retain(|linked| linked.strong_count() > 0);
+        let is_same = |other: &Arc<Self>| other.compute_capability == compute_capability && other.ptx == ptx;
+        if SETTINGS.links_once
+            && let Some(same) = in_use.iter().filter_map(Weak::upgrade).find(is_same)
+        {
+            return same;
         }
-        call!(cuda, cuLinkComplete(link, &mut binary, &mut size))?;
-        call!(cuda, cuModuleLoadData(&mut module, binary))?;
+        let new = Arc::new(Self { compute_capability, ptx, binary: Mutex::new(None) });
+        in_use.push(Arc::downgrade(&new));
+        new
     }
-    Ok(module)
+
+    fn load(&self, cuda: &Cuda) -> Result<ModuleHandle> {
+        let mut kept = lock(&self.binary);
+        if let Some(binary) = &*kept {
+            return binary.load(cuda);
+        }
+        let (binary, module) = jit::link_and_load(cuda, &self.ptx)?;
+        *kept = Some(binary);
+        Ok(module)
+    }
+
+    /// Saves asking for a symbol that cannot be there: debuggers and sanitizers report every failed call.
+    pub fn mentions(&self, name: &CStr) -> bool {
+        let finder = memchr::memmem::Finder::new(name.to_bytes());
+        self.ptx.iter().any(|text| finder.find(text).is_some())
+    }
+}
+
+/// That of the current context's GPU, which the JIT compiles for.
+fn compute_capability(cuda: &Cuda) -> Result<[u32; 2]> {
+    let mut device = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(cuda, cuCtxGetDevice(&mut device)) }?;
+    Ok([
+        devices::attribute(cuda, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+        devices::attribute(cuda, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+    ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_is_shared_only_for_the_same_ptx_and_kind_of_gpu() {
+        let find = |kind, text: &[u8]| Linked::find_or_new(kind, vec![text.into()]);
+        let first = find([9, 0], b"one");
+        let others = [find([9, 0], b"one"), find([8, 0], b"one"), find([9, 0], b"two")];
+        assert_eq!(others.map(|other| Arc::ptr_eq(&first, &other)), [true, false, false]);
+    }
 }

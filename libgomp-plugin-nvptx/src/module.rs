@@ -1,6 +1,7 @@
 //! An image's kernels and variables, once it is linked.
 
 use std::ffi::CStr;
+use std::sync::Arc;
 
 use gompx_common::address::{DeviceAddr, Span};
 use gompx_common::driver::Named;
@@ -10,7 +11,7 @@ use gompx_common::{call, log, settings};
 
 use crate::cuda::{Code, Cuda, FunctionAttribute, FunctionHandle, ModuleHandle, Status};
 use crate::kernel::{Entry, Kernel};
-use crate::link::link_and_load;
+use crate::link::{self, Linked};
 use crate::settings::SETTINGS;
 
 /// The device's libgomp writes the pool's header even if nothing is ever allocated.
@@ -28,11 +29,13 @@ pub const DESTRUCTOR: SupportKernel =
 pub struct Module {
     cuda: &'static Cuda,
     handle: ModuleHandle,
+    linked: Arc<Linked>,
 }
 
 impl Module {
     pub fn load(cuda: &'static Cuda, code: &PtxCode) -> Result<Self> {
-        Ok(Self { cuda, handle: link_and_load(cuda, &code.modules)? })
+        let (linked, handle) = link::load(cuda, code)?;
+        Ok(Self { cuda, handle, linked })
     }
 
     pub fn regions(&self, image: &Image<PtxCode>, max_shared_bytes: u32) -> Result<Vec<Named<Kernel>>> {
@@ -71,8 +74,8 @@ impl Module {
         Ok(bytes)
     }
 
-    pub fn support_kernel(&self, code: &PtxCode, forms: SupportKernel) -> Result<Option<Named<Kernel>>> {
-        let found = forms.into_iter().find(|(name, _)| mentions(code, name));
+    pub fn support_kernel(&self, forms: SupportKernel) -> Result<Option<Named<Kernel>>> {
+        let found = forms.into_iter().find(|(name, _)| self.linked.mentions(name));
         found
             .map(|(name, entry)| Ok(Named::new(name, Kernel { function: self.function(name)?, entry })))
             .transpose()
@@ -86,8 +89,8 @@ impl Module {
         Ok(span)
     }
 
-    pub fn optional_variable(&self, code: &PtxCode, name: &CStr) -> Result<Option<Span>> {
-        if !mentions(code, name) {
+    pub fn optional_variable(&self, name: &CStr) -> Result<Option<Span>> {
+        if !self.linked.mentions(name) {
             return Ok(None);
         }
         match self.look_up(name) {
@@ -125,10 +128,4 @@ impl Drop for Module {
         // SAFETY: this value owns the module.
         log::ignore_failure(unsafe { call!(self.cuda, cuModuleUnload(self.handle)) });
     }
-}
-
-/// Saves asking for a symbol that cannot be there: debuggers and sanitizers report every failed call.
-fn mentions(code: &PtxCode, name: &CStr) -> bool {
-    let finder = memchr::memmem::Finder::new(name.to_bytes());
-    code.modules.iter().any(|text| finder.find(text).is_some())
 }

@@ -1,4 +1,4 @@
-//! The stock plugin's environment variables.
+//! This plugin's environment variables, most of them the stock plugin's.
 
 use std::sync::LazyLock;
 
@@ -6,6 +6,8 @@ use gompx_common::settings;
 
 pub struct Settings {
     pub jit_optimisation: Option<usize>,
+    pub prunes: bool,
+    pub links_once: bool,
     pub low_latency_bytes: u32,
     pub native_stack_bytes: Option<u64>,
 }
@@ -14,6 +16,8 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let bytes = |name| settings::size(name, 0..=u32::MAX.into());
     Settings {
         jit_optimisation: settings::read(c"GOMP_NVPTX_JIT", "-O0 to -O4", parse_jit_options),
+        prunes: settings::switch(c"GOMPX_PRUNE").unwrap_or(true),
+        links_once: settings::switch(c"GOMPX_LINK_ONCE").unwrap_or(true),
         low_latency_bytes: bytes(c"GOMP_NVPTX_LOWLAT_POOL").unwrap_or(8 << 10) as u32,
         native_stack_bytes: bytes(c"GOMP_NVPTX_NATIVE_GPU_THREAD_STACK_SIZE").filter(|&bytes| bytes > 0),
     }

@@ -7,6 +7,7 @@ mod cuda_interop;
 mod devices;
 mod failures;
 mod fast_path;
+mod linking;
 mod loading;
 mod settings;
 mod sharing;
