@@ -71,6 +71,19 @@ impl Build {
         Toolchain::all().iter().flat_map(vendors).flatten()
     }
 
+    /// One build for each vendor, by the newest compiler that has one.
+    pub fn newest() -> impl Iterator<Item = Self> {
+        let newest = |vendor| Self::of(vendor).max_by_key(|build| build.release());
+        [Vendor::Nvidia, Vendor::Amd].into_iter().filter_map(newest)
+    }
+
+    /// For what is slow to test, and differs little between the releases in the middle.
+    pub fn oldest_and_newest() -> impl Iterator<Item = Self> {
+        let releases = || Self::main().map(Self::release);
+        Self::main()
+            .filter(move |build| [releases().min(), releases().max()].contains(&Some(build.release())))
+    }
+
     pub fn of(vendor: Vendor) -> impl Iterator<Item = Self> {
         Self::main().filter(move |build| build.vendor() == vendor)
     }

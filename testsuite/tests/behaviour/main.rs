@@ -9,6 +9,7 @@ mod failures;
 mod fast_path;
 mod linking;
 mod loading;
+mod mapping_checker;
 mod settings;
 mod sharing;
 mod simulator;

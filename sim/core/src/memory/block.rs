@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::mapping::{GAP, Mapping};
+use super::mapping::{Mapping, margin};
 use super::{MemoryError, PAGE, POISON, POISON_WORD, whole_pages};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,9 +114,10 @@ impl Block {
         Some(if self.addresses.is_some() { (start + self.start % 8, POISON_WORD) } else { (self.start, 0) })
     }
 
-    /// Whether `address` is in the gap after a device block.
-    pub(super) fn is_followed_by(&self, address: u64) -> bool {
-        self.addresses.is_some() && (self.end()..self.end() + GAP).contains(&address)
+    /// Whether `address` is in a device block or its margins.
+    pub(super) fn is_near(&self, address: u64) -> bool {
+        let margin = margin(self.size);
+        self.addresses.is_some() && (self.start - margin..self.end() + margin).contains(&address)
     }
 
     pub(super) fn remains(&self) -> Remains {

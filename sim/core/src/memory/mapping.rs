@@ -3,11 +3,15 @@
 use std::ptr;
 use std::sync::Arc;
 
-use super::{MemoryError, PAGE};
+use super::MemoryError;
 
-/// Unowned bytes after each device block, at least.
-pub const GAP: u64 = PAGE;
 const RESERVATION_BYTES: u64 = 256 << 20;
+
+/// The empty addresses that a device block of `len` bytes has to itself on each side. An index that is
+/// wrong by a whole array section still lands there.
+pub fn margin(len: u64) -> u64 {
+    len.saturating_mul(4).clamp(32 << 10, 256 << 20)
+}
 
 #[derive(Debug)]
 pub struct Mapping {
@@ -61,7 +65,7 @@ impl Reservation {
         len: u64,
         align: u64,
     ) -> Result<(u64, Arc<Mapping>), MemoryError> {
-        let needed = len + 2 * align + GAP;
+        let needed = len + 2 * (align + margin(len));
         let reservation = match current.take() {
             Some(old) if old.next + needed <= old.range.start + old.range.len => old,
             _ => {
@@ -72,8 +76,8 @@ impl Reservation {
         };
         let reservation = current.insert(reservation);
         // An odd multiple, so that code which assumes more alignment than was promised is caught.
-        let start = reservation.next.next_multiple_of(align) | align;
-        reservation.next = start + len + GAP;
+        let start = (reservation.next + margin(len)).next_multiple_of(align) | align;
+        reservation.next = start + len + margin(len);
         Ok((start, reservation.range.clone()))
     }
 }

@@ -171,8 +171,11 @@ impl Memory {
         if let Some(freed) = state.recently_freed.iter().rfind(|freed| freed.holds(address)) {
             return Some(Why::Freed { start: freed.start, size: freed.size });
         }
-        let before = state.at_or_before(address).filter(|block| block.is_followed_by(address));
-        before.map(|block| Why::PastEnd { start: block.start(), size: block.size() })
+        if let Some(block) = state.at_or_before(address).filter(|block| block.is_near(address)) {
+            return Some(Why::PastEnd { start: block.start(), size: block.size() });
+        }
+        let (_, block) = state.blocks.range(address..).next().filter(|(_, block)| block.is_near(address))?;
+        Some(Why::BeforeStart { start: block.start(), size: block.size() })
     }
 }
 

@@ -71,6 +71,7 @@ fn bad_device_addresses_are_explained() {
     assert_eq!(why(view.load(start + 8, 8)), Why::PastEnd { start, size });
     assert_eq!(why(view.store(start + 12, 1, 0)), Why::PastEnd { start, size });
     assert_eq!(why(view.load(memory.allocate_device(1, 8, 256).unwrap().start(), 8)), Why::NoAccess);
+    assert_eq!(why(view.load(start - 8000, 8)), Why::BeforeStart { start, size });
     assert_eq!(why(view.load(16, 8)), Why::Null);
     assert_eq!(why(view.load(POISON_WORD, 1)), Why::Poison);
     assert_eq!(why(view.load(u64::MAX - 7, 8)), Why::Nothing);

@@ -32,11 +32,23 @@ impl fmt::Display for Access {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("illegal {access} at address {address:#x}, {why}")]
 pub struct BadAccess {
     pub access: Access,
     pub address: u64,
     pub why: Why,
+}
+
+impl fmt::Display for BadAccess {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { access, address, why } = self;
+        write!(out, "illegal {access} at address {address:#x}, {why}")?;
+        match why {
+            Why::PastEnd { start, .. } | Why::BeforeStart { start, .. } | Why::Freed { start, .. } => {
+                write!(out, " (offset {})", address.wrapping_sub(*start).cast_signed())
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,6 +65,8 @@ pub enum Why {
     NoAccess,
     #[error("past the end of the {size}-byte block at {start:#x}")]
     PastEnd { start: u64, size: u64 },
+    #[error("before the start of the {size}-byte block at {start:#x}")]
+    BeforeStart { start: u64, size: u64 },
     #[error("in the {size}-byte block at {start:#x}, which has been freed")]
     Freed { start: u64, size: u64 },
     #[error("where nothing is mapped")]

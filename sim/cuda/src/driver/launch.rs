@@ -124,7 +124,9 @@ impl Function {
 
 fn sticky_error(cause: &Cause) -> CUresult {
     match cause {
-        Cause::Memory(_) | Cause::OutOfRange { .. } | Cause::StackOverflow => CUDA_ERROR_ILLEGAL_ADDRESS,
+        Cause::Memory(_) | Cause::OutOfRange { .. } | Cause::StackOverflow { .. } => {
+            CUDA_ERROR_ILLEGAL_ADDRESS
+        }
         Cause::Misaligned { .. } => CUDA_ERROR_MISALIGNED_ADDRESS,
         Cause::BadJump(_) => CUDA_ERROR_INVALID_PC,
         Cause::Illegal(_) | Cause::Unsupported(_) => CUDA_ERROR_ILLEGAL_INSTRUCTION,

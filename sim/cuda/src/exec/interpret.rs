@@ -1,5 +1,6 @@
 //! The inner loop: lanes that are at one instruction of one call run together.
 
+use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use gompx_sim_core::fault::Cause;
@@ -26,6 +27,7 @@ pub struct Identity {
     pub team: u64,
     pub warp: u32,
     pub ids: Registers,
+    soft_stack: Option<Range<u64>>,
 }
 
 pub struct Interpreter<'a> {
@@ -115,6 +117,13 @@ impl Interpreter<'_> {
                 }
                 self.registers.copy(to, active, Reg::STACK);
             }
+            Op::CheckStack { pointer } => {
+                // In a `simd` region it points into local memory, whose addresses are higher.
+                let address = self.registers.get(pointer, first_lane(active));
+                if let Some(stack) = self.identity.soft_stack.as_ref().filter(|stack| address < stack.start) {
+                    return Err(fault(Cause::StackOverflow { address, size: stack.end - stack.start }));
+                }
+            }
             Op::Service { service, to, from } => {
                 for lane in lanes_of(active) {
                     let result =
@@ -200,7 +209,7 @@ impl Interpreter<'_> {
     }
 
     fn read_special(&mut self, to: Reg, special: Special, active: Mask) {
-        let (launch, &Identity { team, warp, ref ids }) = (self.launch, self.identity);
+        let (launch, &Identity { team, warp, ref ids, .. }) = (self.launch, self.identity);
         let value = match special {
             Special::ThreadId(axis) => return self.registers.copy_from(to, active, ids, Reg(axis.into())),
             Special::LaneId => return self.registers.copy_from(to, active, ids, Reg(3)),
@@ -231,7 +240,7 @@ impl Identity {
             ids.set_each(Reg(axis), lanes, &threads.map(|thread| thread[axis as usize]));
         }
         ids.set_each(Reg(3), lanes, &std::array::from_fn(|lane| lane as u64));
-        Self { team, warp, ids }
+        Self { team, warp, ids, soft_stack: launch.soft_stack(team, warp) }
     }
 }
 

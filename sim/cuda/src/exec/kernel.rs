@@ -1,5 +1,6 @@
 //! One launch of a kernel.
 
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::{Instant, SystemTime};
 
@@ -34,6 +35,18 @@ pub struct Launch {
 impl Launch {
     pub(super) fn static_shared(&self) -> u64 {
         self.module.program().static_shared(self.kernel)
+    }
+
+    /// A warp's part of the block that GCC's OpenMP code keeps its stacks in. On hardware, an overflow
+    /// silently overwrites the neighbouring warp's.
+    pub(super) fn soft_stack(&self, team: u64, warp: u32) -> Option<Range<u64>> {
+        if !self.module.code(self.kernel).takes_soft_stacks {
+            return None;
+        }
+        let word = |index: usize| Some(u64::from_le_bytes(*self.arguments.get(index)?.first_chunk()?));
+        let (base, size) = (word(1)?, word(2)?);
+        let start = base.checked_add(size.checked_mul(team * u64::from(self.block[1]) + u64::from(warp))?)?;
+        Some(start..start.checked_add(size)?)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use gompx_sim_core::fault::Site;
 use gompx_sim_core::memory::{Block, Memory, MemoryError, Reach, View};
 
 use crate::isa::{self, Code, External, window};
@@ -100,6 +101,14 @@ impl Module {
 
     pub(super) fn function_name(&self, index: usize) -> &str {
         &self.program.function(index).1.name
+    }
+
+    pub(super) fn site(&self, function: usize, pc: usize) -> Site {
+        let (unit, definition) = self.program.function(function);
+        let positions = &self.code(function).positions;
+        let body = definition.position..positions[positions.len() - 1];
+        let source = self.program.unit(unit).source_line(body, positions[pc]);
+        Site { function: definition.name.clone(), source }
     }
 
     pub(super) fn instruction_text(&self, function: usize, pc: usize) -> String {

@@ -29,7 +29,10 @@ impl Local {
 
     /// Takes `size` poisoned bytes below `top` for `lanes`, and returns their address.
     pub fn push(&mut self, lanes: Mask, top: u64, size: u64, align: u64) -> Result<u64, Cause> {
-        let start = top.checked_sub(size).filter(|_| top <= MAX_STACK_BYTES).ok_or(Cause::StackOverflow)?;
+        let Some(start) = top.checked_sub(size).filter(|_| top <= MAX_STACK_BYTES) else {
+            let address = window::LOCAL.wrapping_add(top).wrapping_sub(size);
+            return Err(Cause::StackOverflow { address, size: MAX_STACK_BYTES });
+        };
         let start = start & !(align.max(8) - 1);
         self.floor = self.floor.min(start);
         for word in self.words.iter_mut().take(Self::index(start) + 1).skip(Self::index(top).wrapping_add(1))

@@ -247,9 +247,9 @@ fn printf_formats_as_c_does() {
 fn a_fault_says_where_it_happened() {
     let items = ".func crash { .reg .u32 %v; ld.u32\t%v, [0]; }";
     let fault = try_run(items, "setp.eq.u32 %p0, %id, 101; @%p0 call crash;", [2, 64], 0).unwrap_err();
-    let KernelFault { kernel, team, thread, lane, function, instruction, .. } = *fault;
+    let KernelFault { kernel, team, thread, lane, site, instruction, .. } = *fault;
     assert_eq!(
-        (&*kernel, team, thread, lane, &*function, &*instruction),
+        (&*kernel, team, thread, lane, &*site.function, &*instruction),
         ("test", 1, 1, 5, "crash", "ld.u32 %v, [0]")
     );
 }
@@ -272,7 +272,7 @@ fn bad_kernels_fault() {
         ("call (%a0), malloc, (8); st.u32 [%a0], 1; call free, (%a0); ld.u32 %r, [%a0];", "has been freed"),
         ("call free, (%out);", "not a live block"),
         ("call %out;", "not the address of code"),
-        ("call forever;", "stack overflowed"),
+        ("call forever;", "stack overflow"),
         ("trap;", "trapped"),
         ("mov.u32 %nope, 1;", "'%nope' is not declared"),
         ("bra nowhere;", "no label 'nowhere'"),

@@ -31,6 +31,8 @@ pub struct Code {
     pub results: Vec<Reg>,
     pub frame_size: u64,
     pub frame_align: u64,
+    /// Whether it is one of GCC's OpenMP kernels, whose second and third parameters give the stacks.
+    pub takes_soft_stacks: bool,
     pub(super) ranks: OnceLock<Vec<u32>>,
 }
 
@@ -81,6 +83,10 @@ pub enum Op {
         to: Reg,
         size: Reg,
         align: u64,
+    },
+    /// Not a PTX instruction: it follows each change to GCC's soft-stack pointer.
+    CheckStack {
+        pointer: Reg,
     },
     Service {
         service: Service,

@@ -1,6 +1,7 @@
 //! PTX as text: its syntax, what a module defines, and how modules link.
 
 mod lexer;
+mod lines;
 mod link;
 mod parser;
 mod syntax;

@@ -2,8 +2,9 @@
 
 use std::sync::OnceLock;
 
-use gompx_sim_core::fault::Cause;
+use gompx_sim_core::fault::{Cause, Site};
 
+use super::Lines;
 use crate::isa::{self, Instruction};
 
 /// One executable segment.
@@ -13,13 +14,14 @@ pub struct Code {
     decoded: Box<[OnceLock<Box<Instruction>>]>,
     /// Sorted by address.
     functions: Vec<(u64, String)>,
+    lines: Lines,
 }
 
 impl Code {
-    pub fn new(start: u64, bytes: &[u8], mut functions: Vec<(u64, String)>) -> Self {
+    pub fn new(start: u64, bytes: &[u8], mut functions: Vec<(u64, String)>, lines: Lines) -> Self {
         let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes));
         functions.sort();
-        Self { start, decoded: words.iter().map(|_| OnceLock::new()).collect(), words, functions }
+        Self { start, decoded: words.iter().map(|_| OnceLock::new()).collect(), words, functions, lines }
     }
 
     pub fn holds(&self, pc: u64) -> bool {
@@ -39,12 +41,13 @@ impl Code {
         Ok(self.decoded[index].get_or_init(|| Box::new(instruction)))
     }
 
-    /// `pc` as a function and an offset.
-    pub(super) fn locate(&self, pc: u64) -> String {
-        match self.functions[..self.functions.partition_point(|&(start, _)| start <= pc)].last() {
-            Some((start, name)) => format!("{name}+{:#x}", pc - start),
-            None => format!("{pc:#x}"),
-        }
+    pub(super) fn site(&self, pc: u64) -> Site {
+        let function =
+            match self.functions[..self.functions.partition_point(|&(start, _)| start <= pc)].last() {
+                Some((start, name)) => format!("{name}+{:#x}", pc - start),
+                None => format!("{pc:#x}"),
+            };
+        Site { function, source: self.lines.find(pc) }
     }
 
     /// Rotating makes the index of a misaligned address huge.

@@ -1,9 +1,10 @@
 //! A work-group: its waves, their first state, and the order in which they run.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gompx_sim_core::engine::Step;
-use gompx_sim_core::fault::{Cause, KernelFault};
+use gompx_sim_core::fault::{Caller, Cause, KernelFault, Site};
 use gompx_sim_core::machine::AmdIsa;
 use gompx_sim_core::memory::{Block, Memory, PAGE, POISON, View};
 use gompx_sim_core::{Rng, stats};
@@ -64,8 +65,16 @@ impl Team {
                 block: memory.allocate_device(dispatch.gpu.device, bytes, PAGE).ok()?,
             }),
         };
-        let start =
-            Start { dispatch, id, size, waves, scratch: scratch.as_ref().map_or(0, |s| s.block.start()) };
+        let base = scratch.as_ref().map_or(0, |scratch| scratch.block.start());
+        let stacks = match scratch {
+            _ if !dispatch.name.contains("._omp_fn.") => None,
+            // GCC 12 keeps its stacks in the private segments.
+            Some(_) => Some((base, dispatch.scratch_per_wave())),
+            None => dispatch.soft_stacks().map(|(base, size)| {
+                (base.wrapping_add(size.wrapping_mul(index).wrapping_mul(waves.into())), size)
+            }),
+        };
+        let start = Start { dispatch, id, size, waves, scratch: base, stacks };
         Some(Self {
             index,
             runnable: (0..waves).map(|number| (number, Box::new(start.wave(number)))).collect(),
@@ -101,7 +110,7 @@ impl Team {
                 Err(Stop::Barrier) => self.at_barrier.push(self.runnable.swap_remove(chosen)),
                 Err(Stop::End) => drop(self.runnable.swap_remove(chosen)),
                 Err(Stop::Fault(fault)) => {
-                    outcome = Err(dispatch.explain(self.index, *number, run.pc, *fault))
+                    outcome = Err(dispatch.explain(self.index, *number, wave, run.pc, *fault))
                 }
             }
             executed += run.executed;
@@ -181,15 +190,29 @@ impl Dispatch {
         self.code.iter().map(|code| &**code).find(|code| code.holds(pc))
     }
 
-    fn explain(&self, team: u64, thread: u32, pc: u64, fault: LaneFault) -> Box<KernelFault> {
-        let code = self.code_at(pc);
-        let instruction = code.and_then(|code| code.decode(pc).ok());
+    fn site(&self, pc: u64) -> Site {
+        self.code_at(pc)
+            .map_or_else(|| Site { function: format!("{pc:#x}"), source: None }, |code| code.site(pc))
+    }
+
+    /// The block of stacks and the size of each, as GCC 13 and later pass them.
+    fn soft_stacks(&self) -> Option<(u64, u64)> {
+        const BASE_OFFSET: u64 = 40;
+        const SIZE_OFFSET: u64 = 52;
+        let mut view = self.gpu.view();
+        let mut argument = |offset, size| view.load(self.kernarg_address.wrapping_add(offset), size).ok();
+        argument(BASE_OFFSET, 8).zip(argument(SIZE_OFFSET, 4))
+    }
+
+    fn explain(&self, team: u64, thread: u32, wave: &Wave, pc: u64, fault: LaneFault) -> Box<KernelFault> {
+        let instruction = self.code_at(pc).and_then(|code| code.decode(pc).ok());
         Box::new(KernelFault {
             kernel: self.name.clone(),
             team,
             thread,
             lane: fault.lane as u32,
-            function: code.map_or_else(|| format!("{pc:#x}"), |code| code.locate(pc)),
+            site: self.site(pc),
+            callers: Caller::list(&wave.stack.calls(), |&call| self.site(call)),
             instruction: instruction.map_or_else(|| "(unknown instruction)".into(), Instruction::to_string),
             cause: fault.cause,
         })
@@ -203,6 +226,8 @@ struct Start<'a> {
     size: [u32; 3],
     waves: u32,
     scratch: u64,
+    /// Where the first wave's stack is and how large each is, if GCC made the kernel.
+    stacks: Option<(u64, u64)>,
 }
 
 impl Start<'_> {
@@ -212,6 +237,7 @@ impl Start<'_> {
         let lanes = (self.size.iter().product::<u32>() - first_item).min(LANES as u32);
         let mut wave = Wave::new(*entry, u64::MAX >> (64 - lanes), descriptor.registers(gpu.spec.isa));
         self.set_scalars(&mut wave, number);
+        wave.stack.bounds = self.stack(number);
 
         let [width, height, _] = self.size;
         for (lane, item) in (first_item..first_item + lanes).enumerate() {
@@ -224,6 +250,12 @@ impl Start<'_> {
             }
         }
         wave
+    }
+
+    fn stack(&self, number: u32) -> Option<Range<u64>> {
+        let (first, size) = self.stacks?;
+        let start = first.checked_add(size * u64::from(number))?;
+        Some(start..start.checked_add(size)?)
     }
 
     fn set_scalars(&self, wave: &mut Wave, number: u32) {

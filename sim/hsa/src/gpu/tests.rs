@@ -6,7 +6,7 @@ use gompx_sim_core::engine::Step;
 use gompx_sim_core::machine::{AmdGpu, AmdIsa};
 use gompx_sim_core::memory::Memory;
 
-use super::{Code, Descriptor, Dispatch, Gpu, Launch, LaunchError};
+use super::{Code, Descriptor, Dispatch, Gpu, Launch, LaunchError, Lines};
 use crate::testing::{bytes_of, descriptor, machine_code};
 
 const ENTRY: u64 = 0x1000;
@@ -18,7 +18,8 @@ fn dispatch(isa: AmdIsa, waves: u32, listing: &str) -> Dispatch {
     let gpu = Box::leak(Box::new(Gpu::new(0, AmdGpu { isa, ..AmdGpu::default() }, None, memory)));
     let output = memory.allocate_device(0, 4 * OUTPUT_WORDS, 16).unwrap().start();
     gpu.view().fill(output, 4 * OUTPUT_WORDS, &[0]).unwrap();
-    let code = Code::new(ENTRY, &bytes_of(&machine_code(listing)), vec![(ENTRY, "body".into())]);
+    let code =
+        Code::new(ENTRY, &bytes_of(&machine_code(listing)), vec![(ENTRY, "body".into())], Lines::default());
     Dispatch {
         gpu,
         name: "k".into(),

@@ -35,6 +35,7 @@ pub fn decode(words: [u32; 2]) -> Result<Instruction, Cause> {
     };
     inst.read_operands(words).ok_or_else(|| unknown(format!("{} with these operands", op.name)))?;
     inst.count_registers();
+    inst.watch_stack();
     Ok(inst)
 }
 

@@ -3,6 +3,7 @@
 //! The table in [`ops`] lists each instruction once, and drives decoding, execution and
 //! disassembly alike.
 
+mod call_stack;
 mod cross_lane;
 mod decode;
 mod display;

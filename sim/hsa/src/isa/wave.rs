@@ -4,6 +4,7 @@ use std::{array, iter};
 
 use gompx_sim_core::memory::POISON;
 
+use super::call_stack::CallStack;
 use super::operand::{self, EXEC, Operand, Span, Special, VCC};
 use super::spaces::{APERTURE_BYTES, LDS_APERTURE, PRIVATE_APERTURE};
 use super::value::Type;
@@ -35,6 +36,7 @@ pub struct Wave {
     /// The accumulator registers follow the vector registers.
     pub vectors: Box<[[u32; LANES]]>,
     first_accumulator: usize,
+    pub stack: CallStack,
 }
 
 /// The lanes whose bits are set, from the lowest.
@@ -57,6 +59,7 @@ impl Wave {
             scalars: [POISON_REGISTER; 256],
             vectors: vec![[POISON_REGISTER; LANES]; rows].into(),
             first_accumulator: registers.vector.into(),
+            stack: CallStack::default(),
         };
         wave.set_pair(EXEC, exec);
         wave

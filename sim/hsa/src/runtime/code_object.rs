@@ -10,7 +10,7 @@ use object::{LittleEndian, Object, ObjectKind, ObjectSymbol, ObjectSymbolTable};
 use object::{RelocationFlags, RelocationTarget, SymbolKind};
 
 use super::{Error, Result, require};
-use crate::gpu::{Code, Descriptor, Gpu};
+use crate::gpu::{Code, Descriptor, Gpu, Lines};
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -109,7 +109,12 @@ impl Image {
             let zeroed = view.fill(start + contents.len() as u64, size - contents.len() as u64, &[0]);
             zeroed.and(view.write(start, contents)).or(Err(Error::InvalidCodeObject))?;
             if header.p_flags(LittleEndian).contains(PF_X) {
-                image.code.push(Arc::new(Code::new(start, contents, functions(&elf, base))));
+                image.code.push(Arc::new(Code::new(
+                    start,
+                    contents,
+                    functions(&elf, base),
+                    Lines::new(&elf, base),
+                )));
             }
         }
         image.relocate(&elf, gpu, external)?;

@@ -41,6 +41,12 @@ impl Frames {
         self.all.is_empty()
     }
 
+    /// The function and instruction of each call that led to a frame, innermost first.
+    pub fn calls_to(&self, index: usize) -> Vec<(usize, usize)> {
+        let calls = std::iter::successors(self[index].caller, |&(frame, _)| self[frame].caller);
+        calls.map(|(frame, pc)| (self[frame].function, pc)).collect()
+    }
+
     fn open(
         &mut self,
         launch: &Launch,

@@ -9,7 +9,7 @@ mod rendezvous;
 
 use std::cmp::Reverse;
 
-use gompx_sim_core::fault::{Cause, KernelFault};
+use gompx_sim_core::fault::{Caller, Cause, KernelFault};
 use gompx_sim_core::memory::View;
 
 use self::calls::Frames;
@@ -195,7 +195,10 @@ impl Warp {
             team: self.identity.team,
             thread: self.identity.warp,
             lane: lane as u32,
-            function: launch.module.function_name(function).into(),
+            site: launch.module.site(function, strand.pc),
+            callers: Caller::list(&self.frames.calls_to(strand.frame), |&(function, pc)| {
+                launch.module.site(function, pc)
+            }),
             instruction: launch.module.instruction_text(function, strand.pc),
             cause,
         })

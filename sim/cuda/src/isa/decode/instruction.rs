@@ -24,8 +24,12 @@ impl<'a> Decoder<'a> {
         match (opcode, &instruction.operands[..]) {
             (Opcode::Compute { form, flush, saturate }, [to, from @ ..]) => {
                 self.compute(form, to, from, flush, saturate)?;
+                self.watch_stack(to)?;
             }
-            (Opcode::Move { ty, components }, [to, from]) => self.moves(ty, components, to, from)?,
+            (Opcode::Move { ty, components }, [to, from]) => {
+                self.moves(ty, components, to, from)?;
+                self.watch_stack(to)?;
+            }
             (Opcode::Rebase(by), [to, from]) => {
                 let (to, address) = (self.destination(to)?, self.address(from)?);
                 self.emit_sum(to, address.base, address.offset.wrapping_add(by));
@@ -37,6 +41,14 @@ impl<'a> Decoder<'a> {
                 let op = self.single(opcode, operands)?;
                 self.emit(op);
             }
+        }
+        Ok(())
+    }
+
+    fn watch_stack(&mut self, written: &Operand) -> Decoded<()> {
+        if written.as_name() == Some("%stack") {
+            let pointer = self.destination(written)?;
+            self.emit(Op::CheckStack { pointer });
         }
         Ok(())
     }

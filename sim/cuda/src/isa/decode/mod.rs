@@ -43,6 +43,7 @@ pub fn decode(text: &str, position: usize, external: &dyn Fn(&str) -> Option<Ext
         results,
         frame_size,
         frame_align,
+        takes_soft_stacks: header.params.iter().map(|param| param.name).eq(["%arg", "%stack", "%sz"]),
         ranks: OnceLock::new(),
     }
 }

@@ -55,6 +55,7 @@ fn exchange_pc(wave: &mut Wave, inst: &Instruction, jumps: bool, links: bool) ->
     let next = wave.pc;
     if jumps {
         wave.pc = wave.read(inst.sources[0], Type::U64, 0);
+        if links { wave.stack.note_call(next) } else { wave.stack.note_jump(wave.pc) }
     }
     if links {
         wave.write(inst.result, Type::U64, 0, next);
