@@ -146,6 +146,11 @@ impl<'a> HostTarget<'a> {
     }
 }
 
+// SAFETY: as for the slices that they stand for.
+unsafe impl Send for HostSource<'_> {}
+// SAFETY: as above.
+unsafe impl Send for HostTarget<'_> {}
+
 impl<'a> From<HostTarget<'a>> for HostSource<'a> {
     fn from(target: HostTarget<'a>) -> Self {
         Self { start: target.start, len: target.len, borrow: PhantomData }

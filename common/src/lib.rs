@@ -23,3 +23,4 @@ pub mod program;
 pub mod settings;
 pub mod sharing;
 pub mod sync;
+pub mod thread;

@@ -60,8 +60,10 @@ pub(crate) struct Pool {
     unsettled: VecDeque<(Moment, Span)>,
     /// Wholly free chunks, oldest first. The limit bounds their number.
     spare: VecDeque<(Moment, Span)>,
-    /// The largest launch's stacks, unless a launch has them now.
-    scratch: Option<Span>,
+    /// Stacks that no launch has now, smallest first. There are as many as launches have overlapped.
+    scratch: Vec<Span>,
+    /// Stacks that launches have. Reverse offload copies to and from them.
+    lent: Vec<Span>,
     now: Moment,
     /// What was freed up to this moment is no longer in use.
     settled: Moment,
@@ -103,8 +105,11 @@ impl Pool {
     pub fn look_up(&self, address: DeviceAddr) -> Lookup {
         match self.live.containing(address) {
             Some(block) => Lookup::Live(block),
-            None if self.chunks.containing(address).is_some() => Lookup::Dead,
-            None => Lookup::Foreign,
+            None => match self.chunks.containing(address) {
+                Some(chunk) if self.lent.contains(&chunk) => Lookup::Live(chunk),
+                Some(_) => Lookup::Dead,
+                None => Lookup::Foreign,
+            },
         }
     }
 
@@ -114,19 +119,26 @@ impl Pool {
 
     /// At least `len` bytes for one launch, to be handed to [`Self::return_scratch`] after it.
     pub fn take_scratch(&mut self, driver: &impl Allocator, len: u64) -> Result<Span> {
-        if let Some(kept) = self.scratch.take() {
-            if kept.len >= len {
-                self.idle -= kept.len;
-                return Ok(kept);
+        let scratch = match self.scratch.iter().position(|kept| kept.len >= len) {
+            Some(index) => {
+                self.idle -= self.scratch[index].len;
+                self.scratch.remove(index)
             }
-            self.release(driver, kept)?;
-        }
-        self.new_chunk(driver, len.max(1))
+            None => {
+                if let Some(outgrown) = self.scratch.pop() {
+                    self.release(driver, outgrown)?;
+                }
+                self.new_chunk(driver, len.max(1))?
+            }
+        };
+        self.lent.push(scratch);
+        Ok(scratch)
     }
 
     pub fn return_scratch(&mut self, driver: &impl Allocator, scratch: Span) -> Result<()> {
+        self.lent.retain(|&lent| lent != scratch);
         self.idle += scratch.len;
-        self.scratch = Some(scratch);
+        self.scratch.insert(self.scratch.partition_point(|kept| kept.len < scratch.len), scratch);
         self.obey_limit(driver)
     }
 
@@ -217,7 +229,7 @@ impl Pool {
             return Ok(());
         }
         // What could not be kept even alone must not push out what can.
-        if let Some(scratch) = self.scratch.take_if(|scratch| scratch.len > self.limit) {
+        if let Some(scratch) = self.scratch.pop_if(|scratch| scratch.len > self.limit) {
             self.release(driver, scratch)?;
         }
         if let Some(&(_, chunk)) = self.spare.back().filter(|(_, chunk)| chunk.len > self.limit) {
@@ -235,7 +247,7 @@ impl Pool {
                 self.release(driver, chunk)?;
             } else if !self.unsettled.is_empty() {
                 self.wait_and_settle(driver)?;
-            } else if let Some(scratch) = self.scratch.take() {
+            } else if let Some(scratch) = self.scratch.pop() {
                 self.release(driver, scratch)?;
             } else {
                 break;
