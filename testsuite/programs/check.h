@@ -18,6 +18,7 @@
         } \
     } while (0)
 
+#ifdef _OPENMP
 /* libgomp falls back to the host silently, where most checks would pass.  */
 static inline void check_offloading(void)
 {
@@ -29,5 +30,6 @@ static inline void check_offloading(void)
         CHECK(!on_host);
     }
 }
+#endif
 
 #endif

@@ -43,6 +43,8 @@ pub struct Run {
     machine: Option<OsString>,
     seed: u64,
     through_gompx_run: bool,
+    options: Vec<OsString>,
+    wrapper: Vec<OsString>,
     arguments: Vec<OsString>,
     variables: Vec<(String, OsString)>,
 }
@@ -56,6 +58,8 @@ impl Run {
             machine,
             seed: 0,
             through_gompx_run: true,
+            options: Vec::new(),
+            wrapper: Vec::new(),
             arguments: Vec::new(),
             variables: Vec::new(),
         }
@@ -80,6 +84,17 @@ impl Run {
 
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Adds an option of `gompx run`.
+    pub fn option(mut self, option: impl AsRef<OsStr>) -> Self {
+        self.options.push(option.as_ref().into());
+        self
+    }
+
+    /// Has `gompx run` start a tool such as valgrind, which starts the program.
+    pub fn under(self, tool: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        Self { wrapper: tool.into_iter().map(|word| word.as_ref().into()).collect(), ..self }
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -143,7 +158,12 @@ impl Run {
         // The user's own OMP_* and GOMP_* settings must not reach the tests.
         command.env_clear().envs(self.variables.iter().cloned());
         if self.through_gompx_run {
-            command.arg("run").args(self.options(stats)).arg("--").arg(&self.program.path);
+            command
+                .arg("run")
+                .args(self.options(stats))
+                .arg("--")
+                .args(&self.wrapper)
+                .arg(&self.program.path);
         } else {
             command
                 .envs(self.machine.iter().map(|machine| ("GOMPX_SIM", machine)))
@@ -165,6 +185,7 @@ impl Run {
             options.extend(["--sim".into(), machine.clone(), format!("--sim-seed={}", self.seed).into()]);
             options.extend(["--sim-stats".into(), stats.into()]);
         }
+        options.extend(self.options.iter().cloned());
         options
     }
 }
