@@ -18,6 +18,8 @@ TEST_TOOLCHAINS := own
 endif
 named = $(if $(filter default,$(origin $(1))),,$($(1)))
 ready = $(patsubst %,target/toolchains/%/targets,$(1))
+sources = $(patsubst %,target/sources/%/version,$(1)) target/sources/cuda/include/cuda.h
+option = $(if $($(2)),--$(1) '$(value $(2))')
 
 # The old file is unlinked, not overwritten, since a running program may have it mapped.
 put = cmp -s $(BUILT)/$(1) $(DIST)/$(2) || install -D $(BUILT)/$(1) $(DIST)/$(2)
@@ -25,7 +27,7 @@ put = cmp -s $(BUILT)/$(1) $(DIST)/$(2) || install -D $(BUILT)/$(1) $(DIST)/$(2)
 .PHONY: dist demo test lint toolchain hardware-bundle bindings clean FORCE
 
 dist:
-	$(CARGO) build --release --locked --target-dir target --workspace --exclude gompx-testsuite
+	$(CARGO) build --release --locked --target-dir target --workspace --exclude gompx-testsuite --exclude gompx-conformance
 	@$(call put,gompx,bin/gompx)
 	@$(call put,libgompx_nvptx.so,lib/gompx/libgomp-plugin-nvptx.so.1)
 	@$(call put,libgompx_gcn.so,lib/gompx/libgomp-plugin-gcn.so.1)
@@ -41,6 +43,12 @@ demo: dist toolchain
 test: dist $(call ready,$(TEST_TOOLCHAINS)) $(TEST_NEEDS)
 	GOMPX_TEST_TOOLCHAINS='$(TEST_TOOLCHAINS)' $(CARGO) test --locked --workspace --no-fail-fast -- $(TEST_FLAGS)
 
+.PHONY: conformance
+conformance: dist toolchain
+	@$(MAKE) -s $(call sources,$(shell target/toolchains/$(TOOLCHAIN)/bin/gcc -dumpversion | cut -d. -f1))
+	@$(CARGO) run --quiet --locked -p gompx-conformance -- run --gcc $(TOOLCHAIN) $(call option,sim,SIM) \
+	    $(call option,isa,ISA) $(call option,filter,FILTER) $(call option,sample,SAMPLE) $(ARGS)
+
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
@@ -53,6 +61,12 @@ target/toolchains/own/targets: FORCE
 
 target/toolchains/%/targets:
 	@testsuite/toolchain/install $* $(@D)
+
+target/sources/%/version:
+	@testsuite/toolchain/sources $* $(@D)
+
+target/sources/cuda/include/cuda.h:
+	@testsuite/toolchain/cuda-headers target/sources/cuda
 
 target/hsa-runtime/lib:
 	@testsuite/toolchain/hsa-runtime $(@D)

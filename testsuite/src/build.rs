@@ -28,7 +28,7 @@ impl Toolchain {
         &ALL
     }
 
-    fn open(name: &str) -> Self {
+    pub fn open(name: &str) -> Self {
         let directory = path("target/toolchains").join(name);
         let targets = fs::read_to_string(directory.join("targets"))
             .unwrap_or_else(|error| panic!("no toolchain {name} ({error}); 'make test' gets it"));

@@ -10,6 +10,16 @@ die() {
     exit 1
 }
 
+# debian_suite_of_gcc VERSION: prints the suite that has this GCC's offload compilers.
+debian_suite_of_gcc() {
+    case $1 in
+    12) echo bookworm ;;
+    13 | 14) echo trixie ;;
+    15 | 16) echo forky ;;
+    *) die "there is no recipe for GCC '$1'; choose one from 12 to 16" ;;
+    esac
+}
+
 # debian_open SUITE WORK_DIR: later calls take their packages from SUITE.
 debian_open() {
     local suite=$1
