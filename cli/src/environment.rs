@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf, absolute};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use gompx_sim_core::machine::{self, Machine};
@@ -88,15 +89,17 @@ impl Environment {
             environment.set("HSA_RUNTIME_LIB", simulators.join(HSA_RUNTIME));
             directories.insert(0, simulators);
         }
-        environment.set("LD_LIBRARY_PATH", library_path(&directories)?);
+        if !directories.is_empty() {
+            environment.set("LD_LIBRARY_PATH", library_path(&directories)?);
+        }
         Ok(environment)
     }
 
-    pub fn variables(self) -> impl Iterator<Item = (&'static str, OsString)> {
-        self.variables.into_iter()
+    pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.envs(self.variables.iter().cloned())
     }
 
-    fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
+    pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
         self.variables.push((name, value.into()));
     }
 }

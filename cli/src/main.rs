@@ -1,11 +1,15 @@
 //! The gompx command.
 
 mod devices;
+mod doctor;
 mod environment;
 mod install;
+mod listing;
+mod vendor;
 
 use std::ffi::OsString;
-use std::io;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
@@ -14,6 +18,7 @@ use clap::{Parser, Subcommand};
 
 use self::environment::{Environment, Options};
 use self::install::Install;
+use self::vendor::Vendor;
 
 /// Runs GCC's OpenMP offloading on gompx's GPU plugins.
 #[derive(Parser)]
@@ -38,12 +43,24 @@ enum Action {
     },
     /// List the GPUs, and which of them can share the host's memory
     Devices(devices::Options),
+    /// Say whether a program will offload here, and if not, why and what to do
+    ///
+    /// The program is read, not run. The status is 0 if its regions will run on a GPU under
+    /// 'gompx run', and 1 if not. Without a program, only the machine is examined.
+    Doctor(doctor::Options),
+    #[command(name = listing::SUBCOMMAND, hide = true)]
+    AskPlugin {
+        #[arg(ignore_case = true)]
+        vendor: Vendor,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = Install::locate().and_then(|install| match Cli::parse().action {
         Action::Run { options, command } => run(&install, &options, &command),
         Action::Devices(options) => devices::list(&install, &options),
+        Action::Doctor(options) => doctor::examine(&install, &options),
+        Action::AskPlugin { vendor } => listing::answer(&install, vendor),
     });
     outcome.unwrap_or_else(|error| {
         eprintln!("gompx: {error:#}");
@@ -53,8 +70,16 @@ fn main() -> ExitCode {
 
 fn run(install: &Install, options: &Options, command: &[OsString]) -> Result<ExitCode> {
     let environment = Environment::for_program(install, options)?;
-    let error = Command::new(&command[0]).args(&command[1..]).envs(environment.variables()).exec();
+    let error = environment.apply(&mut Command::new(&command[0])).args(&command[1..]).exec();
     eprintln!("gompx: cannot run {}: {error}", command[0].display());
     // As a shell does.
     Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
+}
+
+/// Prints a line. A reader that has seen enough, such as `head`, is no error.
+fn print(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }

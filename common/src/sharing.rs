@@ -41,6 +41,21 @@ impl RuntimeUsm {
     }
 }
 
+/// Why zero-copy is likely to pay on a device that can share, and the `GOMP_RUNTIME_USM` for it.
+/// Where pages have to migrate instead, that depends on the program.
+pub fn recommendation(
+    integrated: bool,
+    features: &[impl AsRef<str>],
+) -> Option<(&'static str, &'static str)> {
+    if integrated {
+        Some(("its memory is the host's", "auto"))
+    } else if features.iter().any(|feature| feature.as_ref() == "host-atomics") {
+        Some(("it is coherent with the host", "enabled"))
+    } else {
+        None
+    }
+}
+
 /// How much a driver should do to let its devices share memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wish {

@@ -6,6 +6,9 @@ use object::elf::FileHeader64;
 use super::isa::Isa;
 use crate::error::{Error, Result};
 
+/// How an ELF object for AMD's HSA ABI starts.
+pub const CODE_OBJECT_MAGIC: &[u8] = b"\x7fELF\x02\x01\x01\x40";
+
 /// What a GPU is, or what a code object was built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -86,8 +89,7 @@ impl Target {
 
 /// Whether `data` holds a code object that would not load once XNACK is on. GCC builds such code for gfx906 and gfx908.
 pub fn has_code_without_xnack(data: &[u8]) -> bool {
-    const AMD_HSA_ELF: &[u8] = b"\x7fELF\x02\x01\x01\x40";
-    memchr::memmem::find_iter(data, AMD_HSA_ELF)
+    memchr::memmem::find_iter(data, CODE_OBJECT_MAGIC)
         .any(|at| Target::of_code(&data[at..]).is_ok_and(|code| code.xnack == Some(false)))
 }
 

@@ -39,10 +39,15 @@ impl Libgomp {
             // The search goes on into the object's dependencies.
             object_at(symbol).is_some_and(|owner| owner.dli_fbase == object.dli_fbase)
         };
-        let marker = MARKERS.into_iter().find(|&(_, name, version)| defines(name, version));
+        let release = Self::release_that(defines);
         // SAFETY: this undoes only our own `dlopen`.
         unsafe { libc::dlclose(handle) };
-        marker.map(|(release, ..)| Self { release, base: object.dli_fbase.addr() })
+        release.map(|release| Self { release, base: object.dli_fbase.addr() })
+    }
+
+    /// The release of a libgomp that `defines` a symbol in a version. `None` before 12.
+    pub fn release_that(defines: impl Fn(&CStr, &CStr) -> bool) -> Option<u32> {
+        MARKERS.into_iter().find(|&(_, name, version)| defines(name, version)).map(|(release, ..)| release)
     }
 
     /// The release that the user names, for a static libgomp, which has no symbol versions.

@@ -25,7 +25,7 @@ pub unsafe fn list_devices<D: Driver>(visit: gompx_device_visitor, context: *mut
     let devices = match started {
         Ok(hardware) => hardware.devices,
         Err(why) => {
-            let why = text(&format!("{}: {why}", D::VENDOR.to_string_lossy()));
+            let why = text(&why.to_string());
             // SAFETY: by the caller; the string outlives the call.
             return unsafe { visit(context, ptr::null(), why.as_ptr()) };
         }

@@ -5,6 +5,7 @@ mod bundle;
 mod command;
 mod cuda_interop;
 mod devices;
+mod doctor;
 mod failures;
 mod fast_path;
 mod linking;

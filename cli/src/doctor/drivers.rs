@@ -1,0 +1,99 @@
+//! Why a vendor has no devices.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use gompx_common::settings;
+
+use super::diagnosis::{Diagnosis, Finding, Severity};
+use crate::listing::Listing;
+use crate::vendor::Vendor;
+
+/// `nodes` is `None` for software GPUs. Without a `severity`, the program can do without this vendor.
+pub fn examine(
+    vendor: Vendor,
+    listing: &Listing,
+    nodes: Option<&Path>,
+    severity: Option<Severity>,
+    diagnosis: &mut Diagnosis,
+) {
+    let Some(why) = &listing.why_none else { return };
+    let mut finding = Finding::from_plugin(why, || usual_fix(vendor, listing));
+    diagnosis.fact(vendor.name(), format!("no devices: {}", finding.cause));
+
+    if vendor == Vendor::Amd && settings::text(c"GCN_SUPPRESS_HOST_FALLBACK").is_some() {
+        diagnosis.problem("without an AMD GPU, GCN_SUPPRESS_HOST_FALLBACK ends the program", "Unset it.");
+    }
+    let refusal = nodes.and_then(|nodes| device_nodes(vendor, nodes).iter().find_map(|node| refusal(node)));
+    if let Some(refusal) = refusal {
+        diagnosis.add(severity.unwrap_or(Severity::Warning), refusal.about(vendor));
+    } else if let Some(severity) = severity {
+        if let Some(driver) = &listing.driver {
+            finding.cause += &format!(", with {}", driver.display());
+        }
+        diagnosis.add(severity, finding.about(format_args!("no {vendor} devices")));
+    }
+}
+
+fn usual_fix(vendor: Vendor, listing: &Listing) -> String {
+    let variable = vendor.visible_devices();
+    match (&listing.driver, std::env::var_os(variable)) {
+        (None, _) => format!(
+            "{} To run without a GPU, use 'gompx run --sim {}'.",
+            vendor.choose(
+                "Install NVIDIA's driver, which brings libcuda.so.1; the CUDA toolkit is not needed.",
+                "Install ROCm's HSA runtime, and put libhsa-runtime64.so.1 on the library path or in HSA_RUNTIME_LIB.",
+            ),
+            vendor.choose("nvidia-discrete", "amd-discrete"),
+        ),
+        (Some(_), Some(value)) => format!("{variable} is '{}', which may hide them; unset it.", value.display()),
+        (Some(_), None) => vendor.how_to_check(),
+    }
+}
+
+/// Those that exist.
+fn device_nodes(vendor: Vendor, directory: &Path) -> Vec<PathBuf> {
+    let numbered = |directory: &Path, prefix: &str| {
+        let is_numbered = |path: &PathBuf| {
+            let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix(prefix));
+            name.is_some_and(|number| number.parse::<u32>().is_ok())
+        };
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        let mut nodes = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_numbered));
+        nodes.sort();
+        nodes
+    };
+    let control = directory.join(vendor.choose("nvidiactl", "kfd"));
+    // Without it, the render nodes are some other GPU's.
+    if !control.exists() {
+        return Vec::new();
+    }
+    match vendor {
+        Vendor::Nvidia => {
+            [vec![control, directory.join("nvidia-uvm")], numbered(directory, "nvidia")].concat()
+        }
+        Vendor::Amd => [vec![control], numbered(&directory.join("dri"), "renderD")].concat(),
+    }
+}
+
+/// Opens the node as a driver would, since a container's rules do not show in its mode.
+fn refusal(node: &Path) -> Option<Finding> {
+    let error = File::options().read(true).write(true).open(node).err()?;
+    let owner = node.metadata().ok().filter(|_| error.kind() == ErrorKind::PermissionDenied)?;
+    let group_may_use_it = owner.mode() & 0o060 == 0o060 && error.raw_os_error() == Some(libc::EACCES);
+    let fix = if group_may_use_it {
+        format!("Join its group with 'sudo usermod -aG {} $USER', and log in again.", group_name(owner.gid()))
+    } else {
+        "Ask for a GPU in the job or container, or have the administrator give you read and write access."
+            .into()
+    };
+    Some(Finding::new(format!("no permission to open {}", node.display()), fix))
+}
+
+fn group_name(id: libc::gid_t) -> String {
+    // SAFETY: this process has one thread, and the entry's name is a C string.
+    let name = unsafe { libc::getgrgid(id).as_ref().map(|group| std::ffi::CStr::from_ptr(group.gr_name)) };
+    name.map_or(id.to_string(), |name| name.to_string_lossy().into_owned())
+}

@@ -1,0 +1,228 @@
+//! Which devices could run the program, and which of them libgomp will choose.
+
+use gompx_common::amdgcn::target::Target;
+use gompx_common::capability::Requires;
+use gompx_common::settings;
+use gompx_common::sharing::{self, RuntimeUsm};
+
+use super::diagnosis::{Diagnosis, Finding, Severity};
+use super::program::{DeviceCode, Needs, Program};
+use crate::listing::{Device, Listing};
+use crate::vendor::Vendor;
+
+pub struct Placement<'a> {
+    program: Option<&'a Program>,
+    requires: Requires,
+    candidates: Vec<Candidate<'a>>,
+}
+
+struct Candidate<'a> {
+    vendor: Vendor,
+    device: &'a Device,
+    /// `None` if the plugin hides the device from the program.
+    numbers: Option<Numbers>,
+    obstacle: Option<Finding>,
+}
+
+#[derive(Clone, Copy)]
+struct Numbers {
+    openmp: usize,
+    /// Among the vendor's devices.
+    openacc: usize,
+}
+
+impl<'a> Placement<'a> {
+    pub fn new(program: Option<&'a Program>, listings: &'a [(Vendor, Listing)]) -> Self {
+        let requires = program.map(Program::requires).unwrap_or_default();
+        let (mut candidates, mut next) = (Vec::new(), Numbers { openmp: 0, openacc: 0 });
+        for &(vendor, ref listing) in listings {
+            next.openacc = 0;
+            for device in &listing.devices {
+                let shortfall = shortfall(device, requires);
+                let numbers = shortfall.is_none().then_some(next);
+                if numbers.is_some() {
+                    next = Numbers { openmp: next.openmp + 1, openacc: next.openacc + 1 };
+                }
+                let obstacle = shortfall.or_else(|| mismatch(program?, vendor, device));
+                candidates.push(Candidate { vendor, device, numbers, obstacle });
+            }
+        }
+        Self { program, requires, candidates }
+    }
+
+    pub fn has_a_fit(&self) -> bool {
+        self.first_fit().is_some()
+    }
+
+    /// Returns the device on which regions without a `device` clause will run.
+    pub fn examine(&self, diagnosis: &mut Diagnosis) -> Option<&'a Device> {
+        for candidate in &self.candidates {
+            let Device { name, isa, .. } = candidate.device;
+            diagnosis.fact(candidate.device.label(), format!("{name}, {isa}: {}", self.standing(candidate)));
+        }
+        if settings::text(c"OMP_TARGET_OFFLOAD").is_some_and(|value| value.eq_ignore_ascii_case("disabled")) {
+            diagnosis.problem("OMP_TARGET_OFFLOAD=disabled keeps every region on the host", "Unset it.");
+        }
+        let Some((fit, numbers)) = self.first_fit() else {
+            self.candidates.iter().for_each(|candidate| candidate.report_obstacle(diagnosis));
+            return None;
+        };
+        let default = self.default_device();
+        if let Some(chosen) = default.filter(|candidate| candidate.obstacle.is_none()) {
+            self.examine_choice(chosen, diagnosis);
+            return Some(chosen.device);
+        }
+        let setting = match self.is_openacc() {
+            true => {
+                format!("ACC_DEVICE_TYPE={} ACC_DEVICE_NUM={}", fit.vendor.openacc_type(), numbers.openacc)
+            }
+            false => format!("OMP_DEFAULT_DEVICE={}", numbers.openmp),
+        };
+        let variables = if self.is_openacc() {
+            "ACC_DEVICE_TYPE and ACC_DEVICE_NUM name"
+        } else {
+            "OMP_DEFAULT_DEVICE names"
+        };
+        let cause = match default.and_then(|default| Some((default.device, default.obstacle.as_ref()?))) {
+            Some((device, obstacle)) => {
+                format!("the default device is {}, and {}", device.label(), obstacle.cause)
+            }
+            None => format!("{variables} no GPU"),
+        };
+        diagnosis.problem(cause, format!("Set {setting}, which is {}.", fit.device.label()));
+        None
+    }
+
+    fn first_fit(&self) -> Option<(&Candidate<'a>, Numbers)> {
+        self.numbered().find(|(candidate, _)| candidate.obstacle.is_none())
+    }
+
+    fn numbered(&self) -> impl Iterator<Item = (&Candidate<'a>, Numbers)> {
+        self.candidates.iter().filter_map(|candidate| Some((candidate, candidate.numbers?)))
+    }
+
+    fn is_openacc(&self) -> bool {
+        self.program.is_some_and(|program| program.uses_openacc && !program.uses_openmp)
+    }
+
+    /// libgomp does not look at the program's images when it chooses.
+    fn default_device(&self) -> Option<&Candidate<'a>> {
+        let variable = if self.is_openacc() { c"ACC_DEVICE_NUM" } else { c"OMP_DEFAULT_DEVICE" };
+        let number = settings::read(variable, "a device's number", |text| text.parse::<isize>().ok());
+        let number = usize::try_from(number.unwrap_or(0)).ok()?;
+        if !self.is_openacc() {
+            return self.numbered().nth(number).map(|(candidate, _)| candidate);
+        }
+        let vendor = match settings::text(c"ACC_DEVICE_TYPE") {
+            Some(name) => Vendor::ALL.into_iter().find(|it| name.eq_ignore_ascii_case(it.openacc_type()))?,
+            None => self.numbered().next()?.0.vendor,
+        };
+        self.numbered().map(|(candidate, _)| candidate).filter(|it| it.vendor == vendor).nth(number)
+    }
+
+    fn standing(&self, candidate: &Candidate) -> String {
+        let Candidate { device, numbers, obstacle, .. } = candidate;
+        let number = numbers.map_or("hidden".into(), |numbers| format!("device {}", numbers.openmp));
+        match obstacle {
+            Some(obstacle) => format!("{number}, cannot run it: {}", obstacle.cause),
+            None if self.is_zero_copy(device) => format!("{number}, zero-copy: {}", device.reason),
+            None => format!("{number}, copies mapped data"),
+        }
+    }
+
+    fn is_zero_copy(&self, device: &Device) -> bool {
+        self.requires.needs_shared_memory() || RuntimeUsm::get().objection(&device.info()).is_none()
+    }
+
+    fn examine_choice(&self, &Candidate { vendor, device, .. }: &Candidate, diagnosis: &mut Diagnosis) {
+        let parts = self.program.iter().flat_map(|program| &program.parts);
+        for part in parts.filter(|part| part.images.iter().all(|image| image.vendor() != vendor)) {
+            diagnosis.warning(
+                format!("{} has no image for {vendor}, so its regions run on the host", part.name),
+                rebuild_for(vendor, device),
+            );
+        }
+        let forbids_xnack =
+            self.program.is_some_and(|it| it.images().any(|image| image.xnack() == Some(false)));
+        // The plugin asks for XNACK when zero-copy is wanted, unless the user has decided.
+        let would_get_xnack =
+            device.isa.contains("xnack-") && !forbids_xnack && settings::text(c"HSA_XNACK").is_none();
+        let could_share =
+            device.shared_memory || would_get_xnack && RuntimeUsm::get() == RuntimeUsm::Disabled;
+        let is_worth_trying = could_share && !self.is_zero_copy(device) && !self.is_openacc();
+        if let Some((why, mode)) =
+            sharing::recommendation(device.integrated, &device.features).filter(|_| is_worth_trying)
+        {
+            let cause = format!("{} copies mapped data, although {why}", device.label());
+            diagnosis.add(
+                Severity::Advice,
+                Finding::new(cause, format!("Try zero-copy: GOMP_RUNTIME_USM={mode}.")),
+            );
+        }
+    }
+}
+
+impl Candidate<'_> {
+    fn report_obstacle(&self, diagnosis: &mut Diagnosis) {
+        if let Some(obstacle) = self.obstacle.clone() {
+            diagnosis.add(Severity::Problem, obstacle.about(self.device.label()));
+        }
+    }
+}
+
+/// Why the plugin would hide the device.
+fn shortfall(device: &Device, requires: Requires) -> Option<Finding> {
+    let cause = device.info().shortfall(requires)?;
+    let fix = if device.info().shortfall(requires - Requires::SHARING).is_some() {
+        "Remove that clause from the 'requires' directive."
+    } else if device.isa.contains("xnack-") && settings::text(c"HSA_XNACK").is_some_and(|value| value != "1")
+    {
+        "Set HSA_XNACK=1."
+    } else {
+        "Use a GPU that can share memory, or remove the 'requires' directive and map the data."
+    };
+    Some(Finding::new(cause, fix))
+}
+
+/// Why the program's code would not run on the device.
+fn mismatch(program: &Program, vendor: Vendor, device: &Device) -> Option<Finding> {
+    if !program.has_code_for(vendor) {
+        let only = program.images().next().map(|image| format!(", only for {}", image.vendor()));
+        let cause = format!("the program has no image for {vendor}{}", only.unwrap_or_default());
+        return Some(Finding::new(cause, rebuild_for(vendor, device)));
+    }
+    program.parts.iter().find_map(|part| {
+        let finding = objection(part.images.iter().find(|image| image.vendor() == vendor)?, device)?;
+        let cause = format!("in {}, {}", part.name, finding.cause);
+        Some(if part.name == program.name { finding } else { Finding { cause, ..finding } })
+    })
+}
+
+fn objection(image: &DeviceCode, device: &Device) -> Option<Finding> {
+    let isa = &device.isa;
+    match &image.needs {
+        Needs::ComputeCapability(needed) => {
+            (isa.strip_prefix("sm_")?.parse::<u32>().ok()? < *needed).then(|| {
+                Finding::new(
+                    format!("the code is for sm_{needed} or later, and the GPU is an {isa}"),
+                    format!("Rebuild with -foffload-options=nvptx-none=-march-map={isa}."),
+                )
+            })
+        }
+        Needs::AmdTarget(code) => {
+            let message = code.clone().map_or_else(Some, |code| Target::of_gpu(isa)?.objection(code))?;
+            Some(Finding::from_plugin(&message, || rebuild_for(Vendor::Amd, device)))
+        }
+    }
+}
+
+fn rebuild_for(vendor: Vendor, device: &Device) -> String {
+    let march = Target::of_gpu(&device.isa)
+        .map(|gpu| format!(" -foffload-options=amdgcn-amdhsa=-march={}", gpu.isa.march()));
+    format!(
+        "Rebuild with -foffload={}{}; on Debian that needs gcc-offload-{}.",
+        vendor.choose("nvptx-none", "amdgcn-amdhsa"),
+        march.unwrap_or_default(),
+        vendor.choose("nvptx", "amdgcn"),
+    )
+}

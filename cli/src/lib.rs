@@ -1,0 +1,3 @@
+//! The part of the gompx command that other tools can use.
+
+pub mod executable;

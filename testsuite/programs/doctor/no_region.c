@@ -1,0 +1,5 @@
+/* Offloads nothing itself.  */
+int main(void)
+{
+    return 0;
+}
