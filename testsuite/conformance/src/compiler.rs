@@ -161,6 +161,8 @@ impl Compiler {
         let mut command = Command::new(self.build.toolchain.directory().join(driver));
         command.current_dir(&scratch).env("LC_ALL", "C").args(arguments).args(["-w", "-o", "program"]);
         command.arg("-L").arg(self.cuda_library.path());
+        // Debian's GCC drops an unused library, and some tests only look at what libgomp prints as it starts.
+        command.arg("-Wl,--push-state,--no-as-needed,-lgomp,--pop-state");
         let mut compiler = process::run(command, LIMITS)?;
         if compiler.end != End::Exited(0) {
             return Ok(Record { compiler, has_region: false });
