@@ -1,17 +1,17 @@
 //! Runs a process within limits.
 
-use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 /// More than this is a runaway loop.
-const OUTPUT_LIMIT: u64 = 16 << 20;
+const OUTPUT_LIMIT: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -65,14 +65,18 @@ impl Finished {
 }
 
 pub fn run(mut command: Command, limits: Limits) -> Result<Finished> {
-    let mut log = tempfile::tempfile()?;
-    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    // A pipe, as in DejaGnu: gfortran's programs buffer what they write to a file, which changes the order.
+    let (reader, writer) = io::pipe()?;
+    // `command` keeps the writing end open, so the reading end never reports a hang-up.
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
     // SAFETY: the closure only makes system calls, which is allowed between `fork` and `exec`.
     unsafe { command.pre_exec(move || limit_this_process(limits.cpu_seconds.into())) };
     let mut child =
         command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
 
-    let hung = !ends_within(&child, limits.wall_seconds)?;
+    let mut output = Vec::new();
+    let deadline = Instant::now() + Duration::from_secs(limits.wall_seconds.into());
+    let hung = !collect_until_exit(&child, reader, &mut output, deadline)?;
     if hung {
         child.kill()?;
     }
@@ -83,7 +87,7 @@ pub fn run(mut command: Command, limits: Limits) -> Result<Finished> {
         Some(signal) => End::Signal(signal),
         None => End::Exited(status.code().expect("it was not killed")),
     };
-    Ok(Finished { end, output: contents(&mut log)?, cpu_seconds })
+    Ok(Finished { end, output: String::from_utf8_lossy(&output).into_owned(), cpu_seconds })
 }
 
 fn limit_this_process(cpu_seconds: u64) -> io::Result<()> {
@@ -96,14 +100,37 @@ fn limit_this_process(cpu_seconds: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn ends_within(child: &Child, seconds: u32) -> io::Result<bool> {
+/// Tells whether the child ended in time. The pipe's end would not: any descendant may hold it open.
+fn collect_until_exit(
+    child: &Child,
+    mut pipe: PipeReader,
+    output: &mut Vec<u8>,
+    deadline: Instant,
+) -> io::Result<bool> {
     // SAFETY: the call takes no pointer, and the descriptor that it returns has no other owner.
     let process =
         unsafe { OwnedFd::from_raw_fd(check(libc::syscall(libc::SYS_pidfd_open, child.id(), 0) as i32)?) };
-    let mut watch = libc::pollfd { fd: process.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    let milliseconds = i32::try_from(u64::from(seconds) * 1000).unwrap_or(i32::MAX);
-    // SAFETY: `watch` is one valid entry.
-    Ok(check(unsafe { libc::poll(&mut watch, 1, milliseconds) })? > 0)
+    let mut watched = [pipe.as_raw_fd(), process.as_raw_fd()].map(|fd| libc::pollfd {
+        fd,
+        events: libc::POLLIN,
+        revents: 0,
+    });
+    let mut buffer = [0; 1 << 16];
+    while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+        // SAFETY: `watched` has two entries.
+        check(unsafe {
+            libc::poll(watched.as_mut_ptr(), 2, left.as_millis().try_into().unwrap_or(i32::MAX))
+        })?;
+        match watched.map(|entry| entry.revents & libc::POLLIN != 0) {
+            [true, _] => {
+                let length = pipe.read(&mut buffer)?;
+                output.extend(&buffer[..length.min(OUTPUT_LIMIT - output.len())]);
+            }
+            [false, true] => return Ok(true),
+            [false, false] => {}
+        }
+    }
+    Ok(false)
 }
 
 /// `Child::wait` would not tell the CPU time.
@@ -117,13 +144,6 @@ fn reap(child: &Child) -> io::Result<(ExitStatus, f64)> {
     };
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     Ok((ExitStatus::from_raw(status), seconds(usage.ru_utime) + seconds(usage.ru_stime)))
-}
-
-fn contents(log: &mut File) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    log.rewind()?;
-    log.take(OUTPUT_LIMIT).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn check(result: i32) -> io::Result<i32> {

@@ -76,7 +76,7 @@ impl<'a> Session<'a> {
     }
 
     /// The program, or the outcome of a test that has none.
-    pub fn build(&self, test: &Test, plan: &Plan) -> Result<Result<Program, Outcome>> {
+    fn build(&self, test: &Test, plan: &Plan) -> Result<Result<Program, Outcome>> {
         let outcome = |verdict, reason, output| Outcome { verdict, reason, output, ..Outcome::default() };
         if let Some(reason) = &plan.unsupported {
             return Ok(Err(outcome(Verdict::Unsupported, reason.clone(), String::new())));
@@ -136,7 +136,7 @@ impl<'a> Session<'a> {
     }
 
     /// Holds the results for this machine and these settings.
-    pub fn directory(&self) -> PathBuf {
+    fn directory(&self) -> PathBuf {
         let machine =
             self.setup.machine.as_deref().and_then(|machine| Path::new(machine).file_name()?.to_str());
         let settings = self.setup.variables.iter().map(|setting| format!("+{setting}").replace('/', "_"));
@@ -153,7 +153,7 @@ impl<'a> Session<'a> {
     }
 
     /// DejaGnu puts this file where the OpenACC tests that load PTX themselves will find it.
-    pub fn inputs(&self, test: &Test) -> Vec<PathBuf> {
+    fn inputs(&self, test: &Test) -> Vec<PathBuf> {
         Vec::from_iter(
             test.is_openacc().then(|| self.compiler.testsuite.join("libgomp.oacc-c-c++-common/subr.ptx")),
         )

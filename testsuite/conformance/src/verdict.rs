@@ -3,7 +3,6 @@
 use std::{fmt, fs};
 
 use anyhow::{Context, Result};
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Test;
@@ -64,10 +63,7 @@ fn fault(test: &Test, plan: &Plan, seen: &Observation) -> Result<Option<String>>
     if !ended_well {
         return Ok(Some(end.to_string()));
     }
-    // In Tcl a dot matches a line's end too.
-    if !plan.output.is_empty()
-        && !Regex::new(&format!("(?s){}", plan.output)).context("in dg-output")?.is_match(output)
-    {
+    if !plan.accepts_output(output)? {
         return Ok(Some(format!("the output does not match {:?}", plan.output)));
     }
     if let Some(name) = &plan.output_file

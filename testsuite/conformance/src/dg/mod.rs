@@ -62,6 +62,10 @@ impl Plan {
         }
         Ok(plan)
     }
+
+    pub fn accepts_output(&self, output: &str) -> Result<bool> {
+        Ok(self.output.is_empty() || tcl::regex(&self.output).context("in dg-output")?.is_match(output))
+    }
 }
 
 struct Reader<'a, F> {

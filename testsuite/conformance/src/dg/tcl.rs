@@ -1,9 +1,10 @@
-//! Splits Tcl words, as far as test directives use them: no variables and no commands.
+//! Tcl's words and regular expressions, as far as test directives use them: no variables and no commands.
 
 use std::iter::Peekable;
 use std::str::Chars;
 
 use anyhow::{Result, bail};
+use regex::Regex;
 
 pub fn words(text: &str) -> Result<Vec<String>> {
     let mut chars = text.chars().peekable();
@@ -50,6 +51,24 @@ fn substituted(chars: &mut Peekable<Chars>, ends: impl Fn(char) -> bool) -> Stri
     word
 }
 
+/// In Tcl a dot matches a line's end too, and a bracket within brackets is only a character.
+pub fn regex(pattern: &str) -> Result<Regex> {
+    let (mut translated, mut in_class) = (String::from("(?s)"), false);
+    let mut chars = pattern.chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '[' if in_class => translated.push('\\'),
+            '[' | ']' => in_class = c == '[',
+            _ => {}
+        }
+        translated.push(c);
+        if c == '\\' {
+            translated.extend(chars.next());
+        }
+    }
+    Ok(Regex::new(&translated)?)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,6 +77,12 @@ mod tests {
     fn quotes_substitute_and_braces_do_not() {
         let split = words(r#" bare\ word "a\\\[\n\"" {b\n {c} \}} """#).unwrap();
         assert_eq!(split, ["bare word", "a\\[\n\"", r"b\n {c} \}", ""]);
+    }
+
+    #[test]
+    fn patterns_keep_their_meaning() {
+        let pattern = regex(r"^a.[[0-9]+\]\[$").unwrap();
+        assert!(pattern.is_match("a\n[12][") && !pattern.is_match("a\nx]["));
     }
 
     #[test]
