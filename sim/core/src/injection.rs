@@ -98,6 +98,7 @@ fn status_code(text: &str) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     fn failures(plan: &str) -> String {
         let plan: Plan = plan.parse().unwrap();
@@ -125,6 +126,13 @@ mod tests {
         let plan: Plan = "hsa_init:2 = 0x1008, hsa_init=40".parse().unwrap();
         let statuses = [(); 2].map(|()| plan.judge("hsa_init").unwrap().status);
         assert_eq!(statuses, [Some(40), Some(0x1008)]);
+    }
+
+    #[test]
+    fn damaged_rules_never_panic() {
+        fuzz::run(b"17, 3+, cuInit=803, hsa_init:2+=0x1008", fuzz::damage_text, |text| {
+            String::from_utf8_lossy(text).parse::<Plan>().inspect(|plan| _ = plan.judge("cuInit")).is_ok()
+        });
     }
 
     #[test]

@@ -4,6 +4,8 @@
 
 pub mod engine;
 pub mod fault;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 pub mod grid;
 pub mod injection;
 pub mod machine;

@@ -219,6 +219,7 @@ fn memory_size<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz;
 
     #[test]
     fn every_built_in_machine_has_devices() {
@@ -278,6 +279,26 @@ mod tests {
             let error = Machine::parse(text).unwrap_err();
             assert!(error.contains(explanation), "{error}");
         }
+    }
+
+    #[test]
+    fn a_damaged_file_is_explained_or_within_the_limits() {
+        let intact = ["nvidia-mixed", "amd-mixed"].map(|name| built_in_text(name).unwrap());
+        let intact = intact[0].to_owned() + &intact[1][intact[1].find("[[").unwrap()..];
+        fuzz::run(intact.as_bytes(), fuzz::damage_text, |text| {
+            match Machine::parse(&String::from_utf8_lossy(text)) {
+                Ok(Machine { nvidia, amd, .. }) => {
+                    let nvidia = nvidia.iter().map(|gpu| (gpu.multiprocessors, gpu.memory));
+                    let mut all = nvidia.chain(amd.iter().map(|gpu| (gpu.compute_units, gpu.memory)));
+                    assert!(all.all(|(units, memory)| UNITS.contains(&units) && MEMORY.contains(&memory)));
+                    true
+                }
+                Err(explanation) => {
+                    assert!(explanation.contains("at line"), "{explanation}");
+                    false
+                }
+            }
+        });
     }
 
     #[test]

@@ -44,4 +44,6 @@ impl Fault {
 }
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;

@@ -76,3 +76,41 @@ impl Lines {
         Some(Path::new(&directory.unwrap_or_default()).join(text(file.path_name())?).display().to_string())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gompx_sim_core::fuzz;
+
+    use super::*;
+
+    const BASE: u64 = 0x7000_0000;
+
+    /// A DWARF 5 table for `src/a.c`, with line 10 for 8 bytes from `start`, and line 12 for 8 more.
+    fn table(start: u64) -> Vec<u8> {
+        let with_length = |bytes: Vec<u8>| [&(bytes.len() as u32).to_le_bytes()[..], &bytes].concat();
+        let parameters = [1, 1, 1, 0xfb, 14, 13, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1];
+        let directories = b"\x01\x01\x08\x02/top\0src\0";
+        let files = b"\x02\x01\x1f\x02\x0b\x02\0\0\0\0\x01\0\0\0\0\x01";
+        let header = with_length([&parameters[..], directories, files].concat());
+        let rows = [3, 9, 1, 2, 8, 3, 2, 1, 2, 8, 0, 1, 1];
+        with_length([&[5, 0, 8, 0], &header[..], &[0, 9, 2], &start.to_le_bytes(), &rows].concat())
+    }
+
+    fn lines(tables: &[u8]) -> Lines {
+        Lines { base: BASE, tables: tables.into(), line_strings: b"a.c\0".into(), strings: Vec::new() }
+    }
+
+    #[test]
+    fn an_address_finds_its_row_in_any_table_that_was_linked() {
+        let lines = lines(&[0, 0x100, 0x200].map(table).concat());
+        let found = [4, 0x100, 0x10c, 0x110, 0x208].map(|offset| lines.find(BASE + offset).map(|it| it.line));
+        assert_eq!(found, [None, Some(10), Some(12), None, Some(12)]);
+        assert_eq!(lines.find(BASE + 0x100).unwrap().file, "src/a.c");
+    }
+
+    #[test]
+    fn damaged_tables_never_panic() {
+        let intact = [0x100, 0x200].map(table).concat();
+        fuzz::run(&intact, fuzz::damage_bytes, |tables| lines(tables).find(BASE + 0x208).is_some());
+    }
+}

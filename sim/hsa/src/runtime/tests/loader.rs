@@ -1,3 +1,6 @@
+use gompx_sim_core::fuzz;
+use gompx_sim_core::machine::AmdGpu;
+
 use super::*;
 use crate::testing::{GFX90A, GFX906};
 
@@ -54,7 +57,10 @@ fn variables_are_relocated_and_have_addresses_once_frozen() {
 
 #[test]
 fn a_damaged_code_object_is_an_error_and_never_a_crash() {
-    let (runtime, intact) = (discrete(), code_object(GFX90A, &[0], false));
+    // A small card, or a damaged size would ask for gigabytes of zeros.
+    let gpus = vec![AmdGpu { memory: 1 << 20, ..AmdGpu::default() }];
+    let (runtime, intact) =
+        (Runtime::start(Settings { gpus, ..Settings::default() }), code_object(GFX90A, &[0], false));
     let load = |bytes: &[u8]| {
         let executable = executable(runtime);
         let loaded = runtime.load_bytes(executable, bytes);
@@ -63,10 +69,7 @@ fn a_damaged_code_object_is_an_error_and_never_a_crash() {
     for length in (1..intact.len()).step_by(7) {
         assert_eq!(load(&intact[..length]), Err(Error::InvalidCodeObject));
     }
-    for position in 0..0x300 {
-        let mut damaged = intact.clone();
-        // The top bytes of sizes would only ask for gigabytes of zeros.
-        damaged[position] ^= if position % 4 == 3 { 0 } else { 0x81 };
-        _ = load(&damaged);
-    }
+    let free_bytes = runtime.memory.free_bytes(0);
+    fuzz::run(&intact, fuzz::damage_bytes, |damaged| load(damaged).is_ok());
+    assert_eq!(runtime.memory.free_bytes(0), free_bytes);
 }
