@@ -2,6 +2,7 @@
 
 CARGO ?= cargo
 GCC ?= 12
+BUILD := build
 BUILT := target/release
 DIST := target/dist
 
@@ -27,7 +28,7 @@ put = cmp -s $(BUILT)/$(1) $(DIST)/$(2) || install -D $(BUILT)/$(1) $(DIST)/$(2)
 .PHONY: dist demo test lint toolchain hardware-bundle bindings clean FORCE
 
 dist:
-	$(CARGO) build --release --locked --target-dir target --workspace --exclude gompx-testsuite --exclude gompx-conformance
+	$(CARGO) $(BUILD) --release --locked --target-dir target --workspace --exclude gompx-testsuite --exclude gompx-conformance
 	@$(call put,gompx,bin/gompx)
 	@$(call put,libgompx_nvptx.so,lib/gompx/libgomp-plugin-nvptx.so.1)
 	@$(call put,libgompx_gcn.so,lib/gompx/libgomp-plugin-gcn.so.1)
@@ -36,6 +37,25 @@ dist:
 	@install -CD -m644 -t $(DIST)/include capi-headers/include/gompx.h capi-headers/include/gompx.f90
 	@$(call put,libgompx_sim_cuda.so,lib/gompx/sim/libcuda.so.1)
 	@$(call put,libgompx_sim_hsa.so,lib/gompx/sim/libhsa-runtime64.so.1)
+
+.PHONY: install uninstall deb tarball
+# Root seldom has Rust, so under sudo this takes what "make" has built.
+install: $(if $(SUDO_USER),,dist)
+	@packaging/install $(DIST)
+
+uninstall:
+	@packaging/uninstall
+
+deb: dist
+	@CARGO='$(CARGO)' packaging/deb $(DIST) target/packages
+
+# zig links for a glibc as old as that of the clusters, whatever this machine has.
+OLD_GLIBC := 2.28
+TRIPLE = $(shell uname -m)-unknown-linux-gnu
+tarball:
+	@$(CARGO) zigbuild --help >/dev/null 2>&1 || { echo "This needs cargo-zigbuild: pip install cargo-zigbuild ziglang" >&2; exit 1; }
+	@$(MAKE) --no-print-directory dist BUILD='zigbuild --target $(TRIPLE).$(OLD_GLIBC)' BUILT=target/$(TRIPLE)/release DIST=target/$(TRIPLE)/dist
+	@CARGO='$(CARGO)' packaging/tarball target/$(TRIPLE)/dist target/packages $(OLD_GLIBC)
 
 demo: dist toolchain
 	@testsuite/demo $(TOOLCHAIN)
@@ -79,4 +99,4 @@ bindings:
 
 # The toolchains stay, since they take long to download.
 clean:
-	rm -rf $(DIST) target/debug $(BUILT) target/programs target/hardware-bundle*
+	rm -rf $(DIST) target/debug $(BUILT) target/programs target/hardware-bundle* target/packages target/$(TRIPLE)

@@ -32,6 +32,16 @@ pub struct Options {
     no_companion: bool,
 }
 
+impl Options {
+    /// Each file then exists even if the program never opens a plugin, and a bad path is found now.
+    pub fn prepare_files(&self) -> Result<()> {
+        if let Some(pattern) = &self.sim_stats {
+            stats::create_file(pattern).context("--sim-stats")?;
+        }
+        Ok(())
+    }
+}
+
 #[derive(clap::Args)]
 pub struct MachineOption {
     #[arg(
@@ -58,7 +68,7 @@ impl Environment {
             // For a program that has the companion linked in.
             environment.set("LIBGOMP_PLUGIN_PATH", &plugins[0]);
         } else if !options.no_companion {
-            environment.set("LD_PRELOAD", preload(&install.companion()?));
+            environment.set("LD_PRELOAD", preload(&install.companion()?)?);
         }
         if let Some(seed) = options.sim_seed {
             environment.set(setup::SEED_VAR, seed.to_string());
@@ -68,11 +78,7 @@ impl Environment {
             environment.set(setup::FAIL_VAR, calls);
         }
         if let Some(pattern) = &options.sim_stats {
-            // The file exists even if the program never opens a driver, and a bad path is found now.
-            stats::create_file(pattern).context("--sim-stats")?;
-            // The program may change its directory, whose name is not a pattern.
-            let directory = env::current_dir()?.to_string_lossy().replace('%', "%%");
-            environment.set(setup::STATS_VAR, Path::new(&directory).join(pattern));
+            environment.set(setup::STATS_VAR, absolute_pattern(pattern)?);
         }
         Ok(environment)
     }
@@ -99,9 +105,31 @@ impl Environment {
         command.envs(self.variables.iter().cloned())
     }
 
+    /// For a POSIX shell, in whose single quotes only the quote itself is special.
+    pub fn exports(&self) -> Vec<u8> {
+        let export = |(name, value): &(&str, OsString)| {
+            let value =
+                Vec::from_iter(value.as_encoded_bytes().split(|&byte| byte == b'\'')).join(&br"'\''"[..]);
+            [b"export ", name.as_bytes(), b"='", &value, b"'"].concat()
+        };
+        Vec::from_iter(self.variables.iter().map(export)).join(&b'\n')
+    }
+
     pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
         self.variables.push((name, value.into()));
     }
+}
+
+/// The program may change its directory, whose name is not a pattern.
+fn absolute_pattern(pattern: &str) -> Result<PathBuf> {
+    Ok(Path::new(&env::current_dir()?.to_string_lossy().replace('%', "%%")).join(pattern))
+}
+
+/// The entries of a list that this process was given, less those that are about to be added again.
+fn inherited(variable: &str, added: &[PathBuf]) -> Vec<PathBuf> {
+    // An empty list has one empty entry, which would mean the working directory.
+    let list = env::var_os(variable).filter(|list| !list.is_empty());
+    list.iter().flat_map(env::split_paths).filter(|entry| !added.contains(entry)).collect()
 }
 
 /// libgomp opens its plugins by bare name, so the loader's path is the only way to choose them.
@@ -110,19 +138,17 @@ fn library_path(directories: &[PathBuf]) -> Result<OsString> {
         let splits = directory.as_os_str().as_encoded_bytes().iter().any(|byte| b":;".contains(byte));
         ensure!(!splits, "{} cannot go on the library path, because of its ':' or ';'", directory.display());
     }
-    // An empty entry would mean the working directory.
-    let inherited = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
-    let entries = directories.iter().map(|directory| directory.as_os_str()).chain(inherited.as_deref());
-    Ok(Vec::from_iter(entries).join(":".as_ref()))
+    let inherited = inherited("LD_LIBRARY_PATH", directories);
+    Ok(env::join_paths(directories.iter().chain(&inherited))?)
 }
 
-fn preload(companion: &Path) -> OsString {
+fn preload(companion: &Path) -> Result<OsString> {
     // The loader splits the list at spaces too. The bare name is found on the library path.
     let has_space = companion.as_os_str().as_encoded_bytes().contains(&b' ');
     let entry = companion.file_name().filter(|_| has_space).unwrap_or(companion.as_os_str());
     // After the user's own, since a sanitizer's runtime insists on being first.
-    let inherited = env::var_os("LD_PRELOAD").filter(|list| !list.is_empty());
-    Vec::from_iter(inherited.as_deref().into_iter().chain([entry])).join(":".as_ref())
+    let entry = [PathBuf::from(entry)];
+    Ok(env::join_paths(inherited("LD_PRELOAD", &entry).iter().chain(&entry))?)
 }
 
 fn stock_directory(directory: &Path) -> Result<PathBuf> {

@@ -39,7 +39,11 @@ impl Install {
 /// Without this check, the loader would silently take the system's copy of a missing library.
 fn holding(directory: PathBuf, libraries: &[&str]) -> Result<PathBuf> {
     for path in libraries.iter().map(|library| directory.join(library)) {
-        ensure!(path.exists(), "{} is missing; 'make' builds a whole tree in target/dist", path.display());
+        ensure!(
+            path.exists(),
+            "{} is missing; gompx needs the whole tree that 'make' built or installed",
+            path.display()
+        );
     }
     Ok(directory)
 }

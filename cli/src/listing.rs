@@ -93,7 +93,7 @@ pub fn answer(install: &Install, vendor: Vendor) -> Result<ExitCode> {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(vendor.driver().as_bytes()))
     };
     listing.driver = LoadedObject::all().into_iter().map(|object| object.path).find(is_driver);
-    print(format_args!("\n{}", serde_json::to_string(&listing)?))?;
+    print(format!("\n{}", serde_json::to_string(&listing)?))?;
     Ok(ExitCode::SUCCESS)
 }
 

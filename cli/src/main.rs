@@ -5,24 +5,29 @@ mod doctor;
 mod environment;
 mod install;
 mod listing;
+mod manuals;
 mod vendor;
 
 use std::ffi::OsString;
-use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 
 use self::environment::{Environment, Options};
 use self::install::Install;
 use self::vendor::Vendor;
 
-/// Runs GCC's OpenMP offloading on gompx's GPU plugins.
+const MORE_HELP: &str = "\
+Every option of 'gompx run' is a GOMPX_* variable underneath. The manual, with all variables, is in \
+share/doc/gompx/docs beside gompx's bin directory; start with settings.md.";
+
+/// Runs GCC's OpenMP and OpenACC offloading on gompx's GPU plugins.
 #[derive(Parser)]
-#[command(name = "gompx", version)]
+#[command(name = "gompx", version, after_long_help = MORE_HELP)]
 struct Cli {
     #[command(subcommand)]
     action: Action,
@@ -38,9 +43,13 @@ enum Action {
         #[command(flatten)]
         options: Options,
         /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
+    /// Print the set-up of 'gompx run' as shell exports, for job scripts
+    ///
+    /// Use it as: eval "$(gompx env)". It holds for every program that the shell starts from then on.
+    Env(Options),
     /// List the GPUs, and which of them can share the host's memory
     Devices(devices::Options),
     /// Say whether a program will offload here, and if not, why and what to do
@@ -53,14 +62,19 @@ enum Action {
         #[arg(ignore_case = true)]
         vendor: Vendor,
     },
+    /// Write the manual pages and completions under a "share" directory
+    #[command(hide = true)]
+    WriteManuals { share: PathBuf },
 }
 
 fn main() -> ExitCode {
     let outcome = Install::locate().and_then(|install| match Cli::parse().action {
         Action::Run { options, command } => run(&install, &options, &command),
+        Action::Env(options) => export(&install, &options),
         Action::Devices(options) => devices::list(&install, &options),
         Action::Doctor(options) => doctor::examine(&install, &options),
         Action::AskPlugin { vendor } => listing::answer(&install, vendor),
+        Action::WriteManuals { share } => manuals::write(&Cli::command(), &share),
     });
     outcome.unwrap_or_else(|error| {
         eprintln!("gompx: {error:#}");
@@ -70,15 +84,21 @@ fn main() -> ExitCode {
 
 fn run(install: &Install, options: &Options, command: &[OsString]) -> Result<ExitCode> {
     let environment = Environment::for_program(install, options)?;
+    options.prepare_files()?;
     let error = environment.apply(&mut Command::new(&command[0])).args(&command[1..]).exec();
     eprintln!("gompx: cannot run {}: {error}", command[0].display());
     // As a shell does.
     Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
 }
 
+fn export(install: &Install, options: &Options) -> Result<ExitCode> {
+    print(Environment::for_program(install, options)?.exports())?;
+    Ok(ExitCode::SUCCESS)
+}
+
 /// Prints a line. A reader that has seen enough, such as `head`, is no error.
-fn print(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+fn print(line: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().write_all(&[line.as_ref(), b"\n"].concat()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

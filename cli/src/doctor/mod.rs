@@ -77,6 +77,6 @@ pub fn examine(install: &Install, options: &Options) -> Result<ExitCode> {
         (None, Some(device)) => format!("Programs can offload to {device}."),
         (None, None) => "Programs cannot offload here.".into(),
     };
-    print(format_args!("{diagnosis}\n{verdict}"))?;
+    print(format!("{diagnosis}\n{verdict}"))?;
     Ok(if chosen.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
