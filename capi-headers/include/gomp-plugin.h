@@ -1,6 +1,6 @@
 /* The interface between libgomp 12 to 16 and an offload plugin, for LP64.
 
-   This is the union over those releases, as far as gompx implements it.
+   This is the union over those releases.
    docs/libgomp-abi.md gives the rules that go with it.  */
 
 #ifndef GOMPX_GOMP_PLUGIN_H
@@ -39,6 +39,12 @@ enum gomp_launch_word {
     GOMP_ARG_VALUE_SHIFT = 16,
 };
 
+/* The two kinds of map entry that name no mapped data.  */
+enum gomp_map_kind {
+    GOMP_MAP_FIRSTPRIVATE = 12,
+    GOMP_MAP_BY_VALUE = 13,
+};
+
 struct gomp_address_pair {
     uintptr_t start, end;
 };
@@ -61,6 +67,12 @@ struct gomp_nvptx_image {
     const struct gomp_nvptx_function *functions;
     uint32_t function_count;
     uint32_t indirect_count; /* padding before GCC 14 */
+};
+
+/* Where an nvptx kernel asks for reverse offload.  It sets `function' last, and waits for a zero.  */
+struct gomp_nvptx_mailbox {
+    uint64_t function, count, addresses, sizes, kinds;
+    int32_t device;
 };
 
 struct gomp_gcn_code {
@@ -103,6 +115,82 @@ struct gomp_gcn_output {
     uint32_t consumed;
 };
 
+enum gomp_acc_property {
+    GOMP_ACC_MEMORY = 1,
+    GOMP_ACC_FREE_MEMORY = 2,
+    GOMP_ACC_NAME = 0x10001,
+    GOMP_ACC_VENDOR = 0x10002,
+    GOMP_ACC_DRIVER = 0x10003,
+};
+
+union gomp_acc_value {
+    const char *text;
+    size_t number;
+};
+
+/* OpenACC's profiling interface, as far as a plugin raises its events.  */
+enum gomp_acc_event_type {
+    GOMP_ACC_EVENT_ALLOC = 8,
+    GOMP_ACC_EVENT_FREE = 9,
+    GOMP_ACC_EVENT_LAUNCH_START = 18,
+    GOMP_ACC_EVENT_LAUNCH_END = 19,
+};
+
+enum gomp_acc_api {
+    GOMP_ACC_API_CUDA = 1,
+    GOMP_ACC_API_OTHER = 4,
+};
+
+struct gomp_acc_event {
+    uint32_t type, valid_bytes, parent_construct, is_implicit;
+    void *tool_data;
+    const char *name;
+    /* Bytes, host address and device address; or gangs, workers and vector length.  */
+    uint64_t values[3];
+};
+
+/* The start of libgomp's record of an OpenACC thread.  While a tool listens, the last two point to
+   an acc_prof_info and an acc_api_info, whose first members are the event's type and the API.  */
+struct gomp_acc_thread {
+    void *unused[4];
+    uint32_t *event_type;
+    uint32_t *api;
+};
+
+struct gomp_interop {
+    void *stream;
+    void *plugin_data;
+    int runtime;
+    int device;
+};
+
+enum gomp_interop_action {
+    GOMP_INTEROP_INIT,
+    GOMP_INTEROP_USE,
+    GOMP_INTEROP_DESTROY,
+};
+
+/* These two are numbered by OpenMP.  */
+enum gomp_interop_property {
+    GOMP_INTEROP_RUNTIME = -1,
+    GOMP_INTEROP_RUNTIME_NAME = -2,
+    GOMP_INTEROP_VENDOR = -3,
+    GOMP_INTEROP_VENDOR_NAME = -4,
+    GOMP_INTEROP_DEVICE_NUMBER = -5,
+    GOMP_INTEROP_DEVICE = -7,
+    GOMP_INTEROP_CONTEXT = -8,
+    GOMP_INTEROP_STREAM = -9,
+};
+
+enum gomp_interop_status {
+    GOMP_INTEROP_NO_VALUE = 1,
+    GOMP_INTEROP_SUCCESS = 0,
+    GOMP_INTEROP_IS_INTEGER = -3,
+    GOMP_INTEROP_IS_POINTER = -4,
+    GOMP_INTEROP_IS_STRING = -5,
+    GOMP_INTEROP_FAILED = -6,
+};
+
 unsigned GOMP_OFFLOAD_version(void);
 const char *GOMP_OFFLOAD_get_name(void);
 unsigned GOMP_OFFLOAD_get_caps(void);
@@ -127,6 +215,44 @@ bool GOMP_OFFLOAD_managed_free(int device, void *block);
 int GOMP_OFFLOAD_is_accessible_ptr(int device, const void *start, size_t size);
 bool GOMP_OFFLOAD_page_locked_host_alloc(void **block, size_t size);
 bool GOMP_OFFLOAD_page_locked_host_free(void *block);
+int GOMP_OFFLOAD_memcpy2d(int to_device, int from_device, size_t width, size_t rows,
+                          void *to, size_t to_x, size_t to_y, size_t to_pitch,
+                          const void *from, size_t from_x, size_t from_y, size_t from_pitch);
+int GOMP_OFFLOAD_memcpy3d(int to_device, int from_device, size_t width, size_t rows, size_t planes,
+                          void *to, size_t to_x, size_t to_y, size_t to_z, size_t to_pitch, size_t to_height,
+                          const void *from, size_t from_x, size_t from_y, size_t from_z, size_t from_pitch,
+                          size_t from_height);
 void GOMP_OFFLOAD_run(int device, void *kernel, void *vars, void **args);
+void GOMP_OFFLOAD_async_run(int device, void *kernel, void *vars, void **args, void *task);
+
+void GOMP_OFFLOAD_interop(struct gomp_interop *object, int device, unsigned action, bool wants_stream,
+                          const char *preferences);
+intptr_t GOMP_OFFLOAD_get_interop_int(struct gomp_interop *object, int property, int *status);
+void *GOMP_OFFLOAD_get_interop_ptr(struct gomp_interop *object, int property, int *status);
+const char *GOMP_OFFLOAD_get_interop_str(struct gomp_interop *object, int property, int *status);
+const char *GOMP_OFFLOAD_get_interop_type_desc(struct gomp_interop *object, int property);
+
+/* On libgomp 12, `on_device' is a host array, in which null stands for the slot of `on_host'.
+   From 13 it is a device address.  */
+void GOMP_OFFLOAD_openacc_exec(void *kernel, size_t count, void **on_host, void **on_device, unsigned *dims,
+                               void *mapping);
+void GOMP_OFFLOAD_openacc_async_exec(void *kernel, size_t count, void **on_host, void **on_device,
+                                     unsigned *dims, void *mapping, void *queue);
+void *GOMP_OFFLOAD_openacc_create_thread_data(int device);
+void GOMP_OFFLOAD_openacc_destroy_thread_data(void *data);
+union gomp_acc_value GOMP_OFFLOAD_openacc_get_property(int device, unsigned property);
+void *GOMP_OFFLOAD_openacc_async_construct(int device);
+bool GOMP_OFFLOAD_openacc_async_destruct(void *queue);
+int GOMP_OFFLOAD_openacc_async_test(void *queue);
+bool GOMP_OFFLOAD_openacc_async_synchronize(void *queue);
+bool GOMP_OFFLOAD_openacc_async_serialize(void *first, void *second);
+void GOMP_OFFLOAD_openacc_async_queue_callback(void *queue, void (*callback)(void *), void *data);
+bool GOMP_OFFLOAD_openacc_async_host2dev(int device, void *to, const void *from, size_t size, void *queue);
+bool GOMP_OFFLOAD_openacc_async_dev2host(int device, void *to, const void *from, size_t size, void *queue);
+bool GOMP_OFFLOAD_openacc_async_dev2dev(int device, void *to, const void *from, size_t size, void *queue);
+void *GOMP_OFFLOAD_openacc_cuda_get_current_device(void);
+void *GOMP_OFFLOAD_openacc_cuda_get_current_context(void);
+void *GOMP_OFFLOAD_openacc_cuda_get_stream(void *queue);
+int GOMP_OFFLOAD_openacc_cuda_set_stream(void *queue, void *stream);
 
 #endif

@@ -26,6 +26,9 @@ pub const GOMP_ARG_TEAMS: gomp_launch_word = 256;
 pub const GOMP_ARG_THREAD_LIMIT: gomp_launch_word = 512;
 pub const GOMP_ARG_VALUE_SHIFT: gomp_launch_word = 16;
 pub type gomp_launch_word = ::core::ffi::c_uint;
+pub const GOMP_MAP_FIRSTPRIVATE: gomp_map_kind = 12;
+pub const GOMP_MAP_BY_VALUE: gomp_map_kind = 13;
+pub type gomp_map_kind = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct gomp_address_pair {
@@ -54,6 +57,16 @@ pub struct gomp_nvptx_image {
     pub functions: *const gomp_nvptx_function,
     pub function_count: u32,
     pub indirect_count: u32,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct gomp_nvptx_mailbox {
+    pub function: u64,
+    pub count: u64,
+    pub addresses: u64,
+    pub sizes: u64,
+    pub kinds: u64,
+    pub device: i32,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -105,6 +118,72 @@ pub struct gomp_gcn_output {
     pub slots: [gomp_gcn_output_slot; 1024usize],
     pub consumed: u32,
 }
+pub const GOMP_ACC_MEMORY: gomp_acc_property = 1;
+pub const GOMP_ACC_FREE_MEMORY: gomp_acc_property = 2;
+pub const GOMP_ACC_NAME: gomp_acc_property = 65537;
+pub const GOMP_ACC_VENDOR: gomp_acc_property = 65538;
+pub const GOMP_ACC_DRIVER: gomp_acc_property = 65539;
+pub type gomp_acc_property = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union gomp_acc_value {
+    pub text: *const ::core::ffi::c_char,
+    pub number: usize,
+}
+pub const GOMP_ACC_EVENT_ALLOC: gomp_acc_event_type = 8;
+pub const GOMP_ACC_EVENT_FREE: gomp_acc_event_type = 9;
+pub const GOMP_ACC_EVENT_LAUNCH_START: gomp_acc_event_type = 18;
+pub const GOMP_ACC_EVENT_LAUNCH_END: gomp_acc_event_type = 19;
+pub type gomp_acc_event_type = ::core::ffi::c_uint;
+pub const GOMP_ACC_API_CUDA: gomp_acc_api = 1;
+pub const GOMP_ACC_API_OTHER: gomp_acc_api = 4;
+pub type gomp_acc_api = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct gomp_acc_event {
+    pub type_: u32,
+    pub valid_bytes: u32,
+    pub parent_construct: u32,
+    pub is_implicit: u32,
+    pub tool_data: *mut ::core::ffi::c_void,
+    pub name: *const ::core::ffi::c_char,
+    pub values: [u64; 3usize],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct gomp_acc_thread {
+    pub unused: [*mut ::core::ffi::c_void; 4usize],
+    pub event_type: *mut u32,
+    pub api: *mut u32,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct gomp_interop {
+    pub stream: *mut ::core::ffi::c_void,
+    pub plugin_data: *mut ::core::ffi::c_void,
+    pub runtime: ::core::ffi::c_int,
+    pub device: ::core::ffi::c_int,
+}
+pub const GOMP_INTEROP_INIT: gomp_interop_action = 0;
+pub const GOMP_INTEROP_USE: gomp_interop_action = 1;
+pub const GOMP_INTEROP_DESTROY: gomp_interop_action = 2;
+pub type gomp_interop_action = ::core::ffi::c_uint;
+pub const GOMP_INTEROP_RUNTIME: gomp_interop_property = -1;
+pub const GOMP_INTEROP_RUNTIME_NAME: gomp_interop_property = -2;
+pub const GOMP_INTEROP_VENDOR: gomp_interop_property = -3;
+pub const GOMP_INTEROP_VENDOR_NAME: gomp_interop_property = -4;
+pub const GOMP_INTEROP_DEVICE_NUMBER: gomp_interop_property = -5;
+pub const GOMP_INTEROP_DEVICE: gomp_interop_property = -7;
+pub const GOMP_INTEROP_CONTEXT: gomp_interop_property = -8;
+pub const GOMP_INTEROP_STREAM: gomp_interop_property = -9;
+pub type gomp_interop_property = ::core::ffi::c_int;
+pub const GOMP_INTEROP_NO_VALUE: gomp_interop_status = 1;
+pub const GOMP_INTEROP_SUCCESS: gomp_interop_status = 0;
+pub const GOMP_INTEROP_IS_INTEGER: gomp_interop_status = -3;
+pub const GOMP_INTEROP_IS_POINTER: gomp_interop_status = -4;
+pub const GOMP_INTEROP_IS_STRING: gomp_interop_status = -5;
+pub const GOMP_INTEROP_FAILED: gomp_interop_status = -6;
+pub type gomp_interop_status = ::core::ffi::c_int;
 unsafe extern "C" {
     pub fn GOMP_OFFLOAD_version() -> ::core::ffi::c_uint;
     pub fn GOMP_OFFLOAD_get_name() -> *const ::core::ffi::c_char;
@@ -162,10 +241,140 @@ unsafe extern "C" {
     ) -> ::core::ffi::c_int;
     pub fn GOMP_OFFLOAD_page_locked_host_alloc(block: *mut *mut ::core::ffi::c_void, size: usize) -> bool;
     pub fn GOMP_OFFLOAD_page_locked_host_free(block: *mut ::core::ffi::c_void) -> bool;
+    pub fn GOMP_OFFLOAD_memcpy2d(
+        to_device: ::core::ffi::c_int,
+        from_device: ::core::ffi::c_int,
+        width: usize,
+        rows: usize,
+        to: *mut ::core::ffi::c_void,
+        to_x: usize,
+        to_y: usize,
+        to_pitch: usize,
+        from: *const ::core::ffi::c_void,
+        from_x: usize,
+        from_y: usize,
+        from_pitch: usize,
+    ) -> ::core::ffi::c_int;
+    pub fn GOMP_OFFLOAD_memcpy3d(
+        to_device: ::core::ffi::c_int,
+        from_device: ::core::ffi::c_int,
+        width: usize,
+        rows: usize,
+        planes: usize,
+        to: *mut ::core::ffi::c_void,
+        to_x: usize,
+        to_y: usize,
+        to_z: usize,
+        to_pitch: usize,
+        to_height: usize,
+        from: *const ::core::ffi::c_void,
+        from_x: usize,
+        from_y: usize,
+        from_z: usize,
+        from_pitch: usize,
+        from_height: usize,
+    ) -> ::core::ffi::c_int;
     pub fn GOMP_OFFLOAD_run(
         device: ::core::ffi::c_int,
         kernel: *mut ::core::ffi::c_void,
         vars: *mut ::core::ffi::c_void,
         args: *mut *mut ::core::ffi::c_void,
     );
+    pub fn GOMP_OFFLOAD_async_run(
+        device: ::core::ffi::c_int,
+        kernel: *mut ::core::ffi::c_void,
+        vars: *mut ::core::ffi::c_void,
+        args: *mut *mut ::core::ffi::c_void,
+        task: *mut ::core::ffi::c_void,
+    );
+    pub fn GOMP_OFFLOAD_interop(
+        object: *mut gomp_interop,
+        device: ::core::ffi::c_int,
+        action: ::core::ffi::c_uint,
+        wants_stream: bool,
+        preferences: *const ::core::ffi::c_char,
+    );
+    pub fn GOMP_OFFLOAD_get_interop_int(
+        object: *mut gomp_interop,
+        property: ::core::ffi::c_int,
+        status: *mut ::core::ffi::c_int,
+    ) -> isize;
+    pub fn GOMP_OFFLOAD_get_interop_ptr(
+        object: *mut gomp_interop,
+        property: ::core::ffi::c_int,
+        status: *mut ::core::ffi::c_int,
+    ) -> *mut ::core::ffi::c_void;
+    pub fn GOMP_OFFLOAD_get_interop_str(
+        object: *mut gomp_interop,
+        property: ::core::ffi::c_int,
+        status: *mut ::core::ffi::c_int,
+    ) -> *const ::core::ffi::c_char;
+    pub fn GOMP_OFFLOAD_get_interop_type_desc(
+        object: *mut gomp_interop,
+        property: ::core::ffi::c_int,
+    ) -> *const ::core::ffi::c_char;
+    pub fn GOMP_OFFLOAD_openacc_exec(
+        kernel: *mut ::core::ffi::c_void,
+        count: usize,
+        on_host: *mut *mut ::core::ffi::c_void,
+        on_device: *mut *mut ::core::ffi::c_void,
+        dims: *mut ::core::ffi::c_uint,
+        mapping: *mut ::core::ffi::c_void,
+    );
+    pub fn GOMP_OFFLOAD_openacc_async_exec(
+        kernel: *mut ::core::ffi::c_void,
+        count: usize,
+        on_host: *mut *mut ::core::ffi::c_void,
+        on_device: *mut *mut ::core::ffi::c_void,
+        dims: *mut ::core::ffi::c_uint,
+        mapping: *mut ::core::ffi::c_void,
+        queue: *mut ::core::ffi::c_void,
+    );
+    pub fn GOMP_OFFLOAD_openacc_create_thread_data(device: ::core::ffi::c_int) -> *mut ::core::ffi::c_void;
+    pub fn GOMP_OFFLOAD_openacc_destroy_thread_data(data: *mut ::core::ffi::c_void);
+    pub fn GOMP_OFFLOAD_openacc_get_property(
+        device: ::core::ffi::c_int,
+        property: ::core::ffi::c_uint,
+    ) -> gomp_acc_value;
+    pub fn GOMP_OFFLOAD_openacc_async_construct(device: ::core::ffi::c_int) -> *mut ::core::ffi::c_void;
+    pub fn GOMP_OFFLOAD_openacc_async_destruct(queue: *mut ::core::ffi::c_void) -> bool;
+    pub fn GOMP_OFFLOAD_openacc_async_test(queue: *mut ::core::ffi::c_void) -> ::core::ffi::c_int;
+    pub fn GOMP_OFFLOAD_openacc_async_synchronize(queue: *mut ::core::ffi::c_void) -> bool;
+    pub fn GOMP_OFFLOAD_openacc_async_serialize(
+        first: *mut ::core::ffi::c_void,
+        second: *mut ::core::ffi::c_void,
+    ) -> bool;
+    pub fn GOMP_OFFLOAD_openacc_async_queue_callback(
+        queue: *mut ::core::ffi::c_void,
+        callback: ::core::option::Option<unsafe extern "C" fn(arg1: *mut ::core::ffi::c_void)>,
+        data: *mut ::core::ffi::c_void,
+    );
+    pub fn GOMP_OFFLOAD_openacc_async_host2dev(
+        device: ::core::ffi::c_int,
+        to: *mut ::core::ffi::c_void,
+        from: *const ::core::ffi::c_void,
+        size: usize,
+        queue: *mut ::core::ffi::c_void,
+    ) -> bool;
+    pub fn GOMP_OFFLOAD_openacc_async_dev2host(
+        device: ::core::ffi::c_int,
+        to: *mut ::core::ffi::c_void,
+        from: *const ::core::ffi::c_void,
+        size: usize,
+        queue: *mut ::core::ffi::c_void,
+    ) -> bool;
+    pub fn GOMP_OFFLOAD_openacc_async_dev2dev(
+        device: ::core::ffi::c_int,
+        to: *mut ::core::ffi::c_void,
+        from: *const ::core::ffi::c_void,
+        size: usize,
+        queue: *mut ::core::ffi::c_void,
+    ) -> bool;
+    pub fn GOMP_OFFLOAD_openacc_cuda_get_current_device() -> *mut ::core::ffi::c_void;
+    pub fn GOMP_OFFLOAD_openacc_cuda_get_current_context() -> *mut ::core::ffi::c_void;
+    pub fn GOMP_OFFLOAD_openacc_cuda_get_stream(queue: *mut ::core::ffi::c_void) -> *mut ::core::ffi::c_void;
+    pub fn GOMP_OFFLOAD_openacc_cuda_set_stream(
+        queue: *mut ::core::ffi::c_void,
+        stream: *mut ::core::ffi::c_void,
+    ) -> ::core::ffi::c_int;
 }

@@ -18,5 +18,6 @@ const _: () = {
     assert!(size_of::<gomp_nvptx_function>() == 16 && size_of::<gomp_gcn_kernel>() == 32);
     assert!(offset_of!(gomp_gcn_image, counts) == 24 && size_of::<gomp_gcn_kernargs>() == 56);
     assert!(offset_of!(gomp_gcn_output_slot, kind) == 132 && offset_of!(gomp_gcn_output_slot, value) == 136);
+    assert!(offset_of!(gomp_acc_thread, event_type) == 32 && size_of::<gomp_acc_event>() == 56);
     assert!(offset_of!(gomp_gcn_output, consumed) == 270_344 && size_of::<gomp_gcn_output>() == 270_352);
 };

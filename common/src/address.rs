@@ -166,6 +166,8 @@ pub unsafe trait Plain: Copy {}
 // SAFETY: integers qualify.
 unsafe impl Plain for u8 {}
 // SAFETY: integers qualify.
+unsafe impl Plain for u16 {}
+// SAFETY: integers qualify.
 unsafe impl Plain for u64 {}
 // SAFETY: an array adds no padding.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}

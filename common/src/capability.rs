@@ -64,8 +64,6 @@ impl DeviceInfo {
         let unknown = requires - Requires::all();
         if !unknown.is_empty() {
             Some(format!("gompx does not know the 'requires' clause {:#x}", unknown.bits()))
-        } else if requires.contains(Requires::REVERSE_OFFLOAD) {
-            Some("gompx does not implement 'requires reverse_offload'".into())
         } else if requires.needs_shared_memory() && !self.can_share() {
             Some(format!("the program requires shared memory, but {}", self.sharing_reason))
         } else {
@@ -87,7 +85,7 @@ mod tests {
             (0x10, [true, true]),
             (0x220, [false, true]),
             (0x400, [false, true]),
-            (0x80, [false, false]),
+            (0x80, [true, true]),
             (0x1000, [false, false]),
         ] {
             let requires = Requires::from_mask(mask);

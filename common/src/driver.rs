@@ -2,14 +2,17 @@
 //!
 //! Any method may be called from any thread, and concurrently, unless it says otherwise.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString, c_void};
 
 use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
 use crate::capability::DeviceInfo;
 use crate::error::{Result, Unavailable};
 use crate::image::{Code, Image};
-use crate::launch::{Geometry, Request};
+use crate::interop::{Interop, Runtime};
+use crate::launch::{Dimensions, Geometry, Request, Shape};
 use crate::link::SharedKind;
+use crate::queue::Stream;
+use crate::rectangle::Rectangle;
 use crate::sharing::Wish;
 
 /// A vendor's driver library, loaded and started.
@@ -19,6 +22,7 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// libgomp's `GOMP_TYPE_*` for the plugin.
     const TYPE: u32;
     const VENDOR: &'static CStr;
+    const OPENACC: OpenAccDialect;
 
     type Gpu: Gpu;
 
@@ -44,6 +48,16 @@ pub trait Driver: Sized + Send + Sync + 'static {
 
     /// Undoes `admit`.
     fn dismiss(&'static self, kind: SharedKind, chunk: Span) -> Result<()>;
+}
+
+/// Where the stock plugins differ in ways that OpenACC programs, tools and GCC's tests see.
+pub struct OpenAccDialect {
+    /// The profiling interface's `device_api`.
+    pub api: u32,
+    /// The size that it reports for a free.
+    pub freed_bytes: u64,
+    /// The whole message for `acc_free` of an address inside a block.
+    pub bad_free: &'static str,
 }
 
 /// Device memory as the driver hands it out.
@@ -72,6 +86,10 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
     const LOOPS_OVER_TEAMS: bool;
     /// The device's table of `indirect` functions.
     const INDIRECT_TABLE: &'static CStr;
+    /// The device's addresses of the functions that reverse offload runs on the host.
+    const REVERSE_TABLE: &'static CStr;
+    /// Whether freeing memory, and [`Allocator::wait_until_idle`], wait for other threads' kernels.
+    const WAITS_FOR_ALL_KERNELS: bool;
 
     /// Selects the device on this thread. Other libraries may have changed that since the last call.
     fn enter(&self) -> Result<Self::Entered<'_>>;
@@ -96,6 +114,10 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
     /// The source has been read on return, and all later work on the device sees the data.
     fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()>;
 
+    /// As `upload`, but `from` is in memory from `allocate_pinned`, and may be read until a later
+    /// kernel has ended. `slot` is the [ring](crate::ring)'s, which says when it comes round again.
+    fn upload_later(&self, to: DeviceAddr, from: HostSource, slot: usize) -> Result<()>;
+
     /// Comes after earlier copies, and is finished on return.
     fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()>;
 
@@ -105,6 +127,21 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
     /// Ordered like an upload.
     fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()>;
 
+    /// Ordered like the linear copy of its direction. False, with nothing copied, if the driver
+    /// cannot do better than a copy for each row.
+    ///
+    /// # Safety
+    /// An end that is on the host is valid for all of the rectangle.
+    unsafe fn copy_rectangle(&self, rectangle: &Rectangle) -> Result<bool>;
+
+    /// Waits for the copies, but not for a kernel that runs [aside](Launch::aside).
+    fn finish_copies(&self) -> Result<()>;
+
+    /// Page-locked host memory for the plugin's own copies.
+    fn allocate_pinned(&self, len: u64) -> Result<DeviceAddr>;
+
+    fn free_pinned(&self, start: DeviceAddr) -> Result<()>;
+
     /// Loads the code without running any. On failure nothing is left behind.
     fn load(&self, image: &Image<Self::Code<'_>>) -> Result<Loaded<Self>>;
 
@@ -113,12 +150,59 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
 
     fn geometry(&self, kernel: &Self::Kernel, request: Request) -> Geometry;
 
-    /// The device memory that a launch needs for stacks and the like. It need not be initialised.
-    fn scratch_bytes(&self, kernel: &Self::Kernel, geometry: Geometry) -> u64;
+    /// Completes an OpenACC request. `defaults` are the user's, for what the program leaves open.
+    fn dimensions(
+        &self,
+        kernel: &Named<Self::Kernel>,
+        request: Dimensions,
+        defaults: Dimensions,
+    ) -> Result<Dimensions>;
 
-    /// Runs a kernel after all earlier copies, then does as [`Allocator::wait_until_idle`].
-    /// Calls on one device do not overlap. If memory runs out, the kernel has not started.
-    fn run(&self, kernel: &Self::Kernel, launch: Launch) -> Result<Ending>;
+    /// The device memory that a launch needs for stacks and the like. It need not be initialised.
+    fn scratch_bytes(&self, kernel: &Self::Kernel, shape: Shape) -> u64;
+
+    /// Runs a kernel after all earlier copies, and waits for it; for OpenMP, as
+    /// [`Allocator::wait_until_idle`] does. If memory runs out, the kernel has not started.
+    /// `host` serves its reverse offload, and may make copies.
+    fn run(
+        &self,
+        kernel: &Self::Kernel,
+        launch: Launch,
+        host: &dyn Fn(HostCall) -> Result<()>,
+    ) -> Result<Ending>;
+
+    /// `None` if the driver cannot queue all that OpenACC needs. A thread then keeps the order.
+    fn create_stream(&self) -> Result<Option<Box<dyn Stream<Self::Kernel>>>> {
+        Ok(None)
+    }
+
+    /// What `acc_get_current_cuda_device` and `acc_get_current_cuda_context` return.
+    fn cuda_handles(&self) -> Option<[*mut c_void; 2]> {
+        None
+    }
+
+    fn openacc_names(&self) -> Result<Names>;
+
+    /// `None` if the driver does not tell.
+    fn free_bytes(&self) -> Result<Option<u64>>;
+
+    /// For the first of the `preferred` runtimes that can be had, or else the vendor's usual one.
+    fn open_interop(&self, preferred: &[Runtime], wants_stream: bool) -> Result<Box<dyn Interop>>;
+}
+
+/// OpenACC's string properties.
+pub struct Names {
+    pub device: CString,
+    pub vendor: CString,
+    pub driver: CString,
+}
+
+impl Names {
+    pub fn new(device: &str, vendor: &str, driver: &str) -> Self {
+        let [device, vendor, driver] =
+            [device, vendor, driver].map(|text| CString::new(text).unwrap_or_default());
+        Self { device, vendor, driver }
+    }
 }
 
 #[repr(C)]
@@ -151,8 +235,8 @@ pub enum Foreign {
 
 pub struct Loaded<G: Gpu + ?Sized> {
     pub module: G::Module,
-    /// In libgomp's order.
-    pub kernels: Vec<Named<G::Kernel>>,
+    /// In libgomp's order. A region that reverse offload runs on the host may have none.
+    pub kernels: Vec<Option<Named<G::Kernel>>>,
     /// In libgomp's order.
     pub variables: Vec<Span>,
     pub constructor: Option<Named<G::Kernel>>,
@@ -172,10 +256,24 @@ impl<Kernel> Named<Kernel> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {
-    pub geometry: Geometry,
+    pub shape: Shape,
     /// The region's table of pointers.
     pub vars: DeviceAddr,
     pub scratch: DeviceAddr,
+    /// Later copies must not wait for the kernel.
+    pub aside: bool,
+}
+
+/// A kernel's request to run a region on the host. The addresses are the device's.
+#[derive(Clone, Copy, Debug)]
+pub struct HostCall {
+    pub function: u64,
+    pub count: u64,
+    pub addresses: DeviceAddr,
+    pub sizes: DeviceAddr,
+    pub kinds: DeviceAddr,
+    /// OpenMP's number.
+    pub device: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -27,6 +27,8 @@ pub enum Error {
     SameAddress(DeviceAddr),
     #[error("invalid size\n{len} bytes at {address} run past the {}-byte block at {}", block.len, block.start)]
     Overrun { address: DeviceAddr, len: u64, block: Span },
+    #[error("kernel {kernel} called exit({status})")]
+    Exit { kernel: String, status: u8 },
     #[error("the device is not open")]
     NotOpen,
     #[error("a GPU cannot be used in a child that was forked after the first OpenMP device call")]
@@ -35,6 +37,8 @@ pub enum Error {
     Explained(String),
     #[error("{doing}: {cause}")]
     While { doing: String, cause: Box<Error> },
+    #[error("{cause}\n{note}")]
+    Noted { cause: Box<Error>, note: String },
 }
 
 impl Error {
@@ -44,9 +48,21 @@ impl Error {
         Self::While { doing, cause: Box::new(self) }
     }
 
+    /// Adds a line after the message, for when GCC's tests fix how it starts.
+    #[cold]
+    pub fn noting(self, note: String) -> Self {
+        Self::Noted { cause: Box::new(self), note }
+    }
+
+    /// The same message, for a step that must not be tried again.
+    #[cold]
+    pub fn conclusive(self) -> Self {
+        Self::Explained(self.to_string())
+    }
+
     pub fn is_out_of_memory(&self) -> bool {
         match self {
-            Self::While { cause, .. } => cause.is_out_of_memory(),
+            Self::While { cause, .. } | Self::Noted { cause, .. } => cause.is_out_of_memory(),
             other => matches!(other, Self::OutOfMemory { .. }),
         }
     }

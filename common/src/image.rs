@@ -6,6 +6,7 @@ use gompx_capi::gomp;
 
 use crate::capability::Requires;
 use crate::error::{Error, Result};
+use crate::launch::Dimensions;
 
 /// Which GCC wrote an image. Images from 14, 15 and 16 have one format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +43,8 @@ pub struct PtxCode<'a> {
     /// Each has its final NUL.
     pub modules: Vec<&'a [u8]>,
     pub kernels: Vec<&'a CStr>,
+    /// What the compiler fixed for each kernel. An OpenMP kernel has only zeros.
+    pub dimensions: Vec<Dimensions>,
     pub variables: Vec<&'a CStr>,
 }
 
@@ -57,6 +60,7 @@ impl<'a> Code<'a> for PtxCode<'a> {
             let code = Self {
                 modules: array(image.objects, image.object_count as usize).iter().map(text).collect(),
                 kernels: functions.iter().map(|function| CStr::from_ptr(function.name)).collect(),
+                dimensions: functions.iter().map(|function| function.dims.map(u32::from).into()).collect(),
                 variables: names.iter().map(|&name: &*const c_char| CStr::from_ptr(name)).collect(),
             };
             Ok((code, if format >= Format::Gcc14 { image.indirect_count as usize } else { 0 }))
@@ -75,6 +79,8 @@ pub struct GcnKernel<'a> {
     pub name: &'a CStr,
     /// Zero if GCC did not record it.
     pub vgprs: u32,
+    /// What the compiler fixed, for OpenACC.
+    pub dimensions: Dimensions,
 }
 
 impl<'a> Code<'a> for GcnCode<'a> {
@@ -86,6 +92,7 @@ impl<'a> Code<'a> for GcnCode<'a> {
             let kernel = |kernel: &gomp::gomp_gcn_kernel| GcnKernel {
                 name: CStr::from_ptr(kernel.name),
                 vgprs: kernel.vgprs.max(0) as u32,
+                dimensions: kernel.dims.map(|length| length.max(0) as u32).into(),
             };
             let [indirect, variables] =
                 if format >= Format::Gcc14 { image.counts } else { [0, image.counts[0]] };

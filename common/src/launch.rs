@@ -63,6 +63,59 @@ impl fmt::Display for Geometry {
     }
 }
 
+/// An OpenACC launch. In a request, zero leaves the choice to the plugin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Dimensions {
+    pub gangs: u32,
+    pub workers: u32,
+    pub vector: u32,
+}
+
+impl Dimensions {
+    /// Fills the dimensions that are open from `other`.
+    pub fn or(self, other: Self) -> Self {
+        let or = |own, other| if own == 0 { other } else { own };
+        Self {
+            gangs: or(self.gangs, other.gangs),
+            workers: or(self.workers, other.workers),
+            vector: or(self.vector, other.vector),
+        }
+    }
+}
+
+impl From<[u32; 3]> for Dimensions {
+    fn from([gangs, workers, vector]: [u32; 3]) -> Self {
+        Self { gangs, workers, vector }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    OpenMp(Geometry),
+    OpenAcc(Dimensions),
+}
+
+impl Shape {
+    /// A gang is launched as a team is, and a worker as a thread.
+    pub fn geometry(self) -> Geometry {
+        match self {
+            Self::OpenMp(geometry) => geometry,
+            Self::OpenAcc(Dimensions { gangs, workers, .. }) => Geometry { teams: gangs, threads: workers },
+        }
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OpenMp(geometry) => geometry.fmt(out),
+            Self::OpenAcc(Dimensions { gangs, workers, vector }) => {
+                write!(out, "gangs: {gangs}, workers: {workers}, vector length: {vector}")
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

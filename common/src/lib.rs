@@ -3,6 +3,7 @@
 //! A vendor crate implements [`driver::Driver`] and invokes [`export_plugin!`]. Calls then travel
 //! from [`boundary`], which alone knows the C types and libgomp's releases, through `plugin`, which
 //! chooses the devices, to `device`, which owns one GPU's images, memory and launches.
+//! OpenACC's asynchronous calls reach a device through a [`queue`].
 
 pub mod address;
 pub mod amdgcn;
@@ -13,6 +14,7 @@ pub mod driver;
 pub mod error;
 mod heap;
 pub mod image;
+pub mod interop;
 pub mod launch;
 pub mod library;
 pub mod link;
@@ -20,7 +22,11 @@ pub mod log;
 mod plugin;
 pub mod pool;
 pub mod program;
+pub mod queue;
+pub mod rectangle;
+pub mod ring;
 pub mod settings;
 pub mod sharing;
 pub mod sync;
 pub mod thread;
+mod worker;

@@ -69,13 +69,15 @@ pub struct PluginLink {
     /// The device must be open.
     pub advise: extern "C" fn(ordinal: usize, range: Span, advice: Advice) -> Outcome,
     pub trim: extern "C" fn(),
+    /// Until this thread's next launch, its uploads are for that kernel alone.
+    pub announce_launch: extern "C" fn(follows: bool),
 }
 
 impl PluginLink {
     /// The plugin of that soname, if it is loaded and is ours.
     pub fn find(soname: &CStr) -> Option<&'static Self> {
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
-        unsafe { loaded_symbol(soname, c"gompx_plugin_link_1").cast::<Self>().as_ref() }
+        unsafe { loaded_symbol(soname, c"gompx_plugin_link_2").cast::<Self>().as_ref() }
     }
 }
 

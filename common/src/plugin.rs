@@ -2,12 +2,12 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, TryLockError};
 
 use crate::address::{DeviceAddr, Span};
 use crate::capability::{DeviceInfo, Requires};
 use crate::device::Device;
-use crate::driver::Driver;
+use crate::driver::{Driver, Gpu, Names};
 use crate::error::{Error, Result};
 use crate::link::SharedKind;
 use crate::pool::{self, Spans};
@@ -36,7 +36,9 @@ struct Slot<D: Driver> {
     /// Shared with the open device.
     zero_copy: Arc<AtomicBool>,
     uid: Option<CString>,
-    open: RwLock<Option<Device<D::Gpu>>>,
+    /// OpenACC's strings, which a program may keep.
+    names: OnceLock<Names>,
+    open: RwLock<Option<Arc<Device<D::Gpu>>>>,
 }
 
 impl<D: Driver> Plugin<D> {
@@ -54,7 +56,14 @@ impl<D: Driver> Plugin<D> {
             }
             let uid = info.uid.as_deref().and_then(|uid| CString::new(uid).ok());
             let zero_copy = Arc::new(matches!(verdict, Verdict::ZeroCopy).into());
-            slots.push(Slot { index, info: info.clone(), zero_copy, uid, open: RwLock::new(None) });
+            slots.push(Slot {
+                index,
+                info: info.clone(),
+                zero_copy,
+                uid,
+                names: OnceLock::new(),
+                open: RwLock::new(None),
+            });
         }
         Self { driver, slots, reachable: Mutex::default() }
     }
@@ -65,6 +74,19 @@ impl<D: Driver> Plugin<D> {
 
     pub fn uid(&self, ordinal: usize) -> Result<Option<&CStr>> {
         Ok(self.slot(ordinal)?.uid.as_deref())
+    }
+
+    pub fn memory_bytes(&self, ordinal: usize) -> Result<u64> {
+        Ok(self.slot(ordinal)?.info.memory_bytes)
+    }
+
+    pub fn openacc_names(&self, ordinal: usize) -> Result<&Names> {
+        let known = &self.slot(ordinal)?.names;
+        if let Some(names) = known.get() {
+            return Ok(names);
+        }
+        let names = self.with_device(ordinal, |device| device.entered(Gpu::openacc_names))?;
+        Ok(known.get_or_init(|| names))
     }
 
     pub fn can_share(&self, ordinal: usize) -> bool {
@@ -108,12 +130,15 @@ impl<D: Driver> Plugin<D> {
                 .map_err(|error| error.during(format!("cannot open {}", slot.label())))?;
             let pool_limit =
                 pool::users_limit().unwrap_or_else(|| pool::default_limit(slot.info.memory_bytes));
-            *open = Some(Device::new(gpu, slot.label(), slot.zero_copy.clone(), pool_limit));
+            *open = Some(Arc::new(Device::new(gpu, slot.label(), slot.zero_copy.clone(), pool_limit)));
         }
         Ok(())
     }
 
     pub fn close(&self, ordinal: usize) -> Result<()> {
+        if let Ok(device) = self.with_device(ordinal, |device| Ok(device.clone())) {
+            device.abandon_background();
+        }
         let device = match self.slot(ordinal)?.open.try_write() {
             Ok(mut open) => open.take(),
             Err(TryLockError::Poisoned(open)) => open.into_inner().take(),
@@ -127,14 +152,14 @@ impl<D: Driver> Plugin<D> {
     pub fn with_device<T>(
         &self,
         ordinal: usize,
-        work: impl FnOnce(&Device<D::Gpu>) -> Result<T>,
+        work: impl FnOnce(&Arc<Device<D::Gpu>>) -> Result<T>,
     ) -> Result<T> {
         let open = self.slot(ordinal)?.open.read().unwrap_or_else(PoisonError::into_inner);
         work(open.as_ref().ok_or(Error::NotOpen)?)
     }
 
     pub fn for_open_devices(&self, mut work: impl FnMut(&Device<D::Gpu>) -> Result<()>) -> Result<()> {
-        (0..self.count()).try_for_each(|ordinal| match self.with_device(ordinal, &mut work) {
+        (0..self.count()).try_for_each(|ordinal| match self.with_device(ordinal, |device| work(device)) {
             Err(Error::NotOpen) => Ok(()),
             result => result,
         })

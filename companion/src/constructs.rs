@@ -14,6 +14,7 @@ use crate::images;
 use crate::libgomp::{self, Pointer};
 use crate::maps::{self, Entry, Fate, ITERATOR, Standing};
 
+const NOWAIT: c_uint = 1;
 const EXIT_DATA: c_uint = 2;
 /// Moving less would cost more than the fault that it saves, and drag along its neighbours on the stack.
 const SMALLEST_PREFETCH: usize = 16 << 10;
@@ -182,7 +183,11 @@ unsafe extern "C" fn GOMP_target_ext(
             .map(|device| Maps::rewrite(device, Construct::Region, count, addresses, sizes, kinds));
         let (sizes, kinds) =
             maps.as_ref().map_or((sizes, kinds), |maps| (maps.sizes.as_ptr(), maps.kinds.as_ptr()));
+        // With either clause, libgomp may run other tasks on this thread first.
+        let launcher = Device::named_by_construct(device).filter(|_| depend.is_null() && flags & NOWAIT == 0);
+        launcher.inspect(|device| (device.plugin.announce_launch)(true));
         libgomp::GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args);
+        launcher.inspect(|device| (device.plugin.announce_launch)(false));
     }
 }
 

@@ -73,7 +73,16 @@ impl Device {
 
     /// The sharing device that a construct means by `number`.
     pub fn of_construct(number: c_int) -> Option<&'static Self> {
-        Self::sharing(|| if number == UNSTATED { Self::default_number() } else { number })
+        Self::sharing(|| Self::resolve(number))
+    }
+
+    /// As [`Self::of_construct`], but any device.
+    pub fn named_by_construct(number: c_int) -> Option<&'static Self> {
+        Self::numbered(Self::resolve(number))
+    }
+
+    fn resolve(number: c_int) -> c_int {
+        if number == UNSTATED { Self::default_number() } else { number }
     }
 
     pub fn default_number() -> c_int {

@@ -2,6 +2,7 @@
 
 use gompx_common::capability::{DeviceInfo, MemoryTraits};
 use gompx_common::debug;
+use gompx_common::driver::Names;
 use gompx_common::error::{Error, Result};
 
 use crate::hsa::*;
@@ -12,6 +13,8 @@ pub struct Agent {
     pub handle: hsa_agent_t,
     /// The CPU that `host_pool` belongs to.
     pub host: hsa_agent_t,
+    /// Its place among all of the runtime's GPUs, which is how HIP numbers them.
+    pub position: usize,
     pub has_svm: bool,
     pub target: Target,
     pub capacity: Capacity,
@@ -39,10 +42,18 @@ pub fn find_all(hsa: &Hsa) -> Result<Vec<(Agent, DeviceInfo)>> {
             _ => {}
         }
     }
-    gpus.into_iter().filter_map(|gpu| describe(hsa, gpu, &host_pools).transpose()).collect()
+    gpus.into_iter()
+        .enumerate()
+        .filter_map(|(position, gpu)| describe(hsa, gpu, position, &host_pools).transpose())
+        .collect()
 }
 
-fn describe(hsa: &Hsa, handle: hsa_agent_t, host_pools: &[Pool]) -> Result<Option<(Agent, DeviceInfo)>> {
+fn describe(
+    hsa: &Hsa,
+    handle: hsa_agent_t,
+    position: usize,
+    host_pools: &[Pool],
+) -> Result<Option<(Agent, DeviceInfo)>> {
     let info = |attribute| get_info!(hsa, hsa_agent_get_info(handle, attribute));
     let number = |attribute| info(attribute).map(|value| value.number() as u32);
     // The first ISA is the GPU's own; newer runtimes list generic ones after it.
@@ -102,6 +113,7 @@ fn describe(hsa: &Hsa, handle: hsa_agent_t, host_pools: &[Pool]) -> Result<Optio
     let agent = Agent {
         handle,
         host: host_pool.owner,
+        position,
         has_svm,
         target,
         capacity,
@@ -109,6 +121,18 @@ fn describe(hsa: &Hsa, handle: hsa_agent_t, host_pools: &[Pool]) -> Result<Optio
         host_pool: host_pool.handle,
     };
     Ok(Some((agent, device)))
+}
+
+pub fn openacc_names(hsa: &Hsa, agent: &Agent) -> Result<Names> {
+    let text =
+        |attribute| get_info!(hsa, hsa_agent_get_info(agent.handle, attribute)).map(|value| value.text());
+    let number = |attribute| get_info!(hsa, hsa_system_get_info(attribute)).map(|value| value.number());
+    let driver = format!(
+        "HSA Runtime {}.{}",
+        number(HSA_SYSTEM_INFO_VERSION_MAJOR)?,
+        number(HSA_SYSTEM_INFO_VERSION_MINOR)?
+    );
+    Ok(Names::new(&text(HSA_AGENT_INFO_NAME)?, &text(HSA_AGENT_INFO_VENDOR_NAME)?, &driver))
 }
 
 /// Only the agent's own ISA name is trusted: the system-wide answers speak of all GPUs at once,

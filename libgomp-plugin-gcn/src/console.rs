@@ -1,4 +1,4 @@
-//! The ring through which a kernel prints, and the word in which it leaves its exit status.
+//! The ring through which a kernel prints and asks for reverse offload, and the word in which it leaves its exit status.
 
 use std::ffi::c_char;
 use std::sync::atomic::AtomicU32;
@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gompx_capi::gomp::{gomp_gcn_output, gomp_gcn_output_slot};
 use gompx_common::address::DeviceAddr;
-use gompx_common::driver::Ending;
+use gompx_common::driver::{Ending, HostCall};
 use gompx_common::error::{Error, Result};
 use gompx_common::log;
 
@@ -15,6 +15,7 @@ use crate::hsa::Hsa;
 use crate::memory::Buffer;
 
 const SLOTS: u32 = 1024;
+const REVERSE_OFFLOAD: u32 = 4;
 /// The high half of the exit word: as we leave it, and as `exit` and `abort` do.
 const RUNNING: u32 = 0xcafe;
 const EXITED: u32 = 0xffff;
@@ -54,8 +55,8 @@ impl Console {
     }
 
     /// Prints what the kernel has written. A full ring blocks it, so this is called while it runs.
-    /// Once it has `ended`, a slot that was claimed but not written never will be.
-    pub fn drain(&self, ended: bool) {
+    /// Once it has ended there is no `host` to call, and a slot that is claimed but not written never will be.
+    pub fn drain(&self, host: Option<&dyn Fn(HostCall) -> Result<()>>) -> Result<()> {
         let block = self.block();
         let (first, produced) = (word!(block, consumed).load(Relaxed), word!(block, produced).load(Acquire));
         for index in first..produced.min(first.saturating_add(SLOTS)) {
@@ -63,17 +64,24 @@ impl Console {
             let slot = unsafe { &raw mut (*block).slots[(index % SLOTS) as usize] };
             if word!(slot, written).load(Acquire) != 0 {
                 // SAFETY: the device leaves a written slot alone until `consumed` has passed it.
-                print(&unsafe { slot.read() });
-            } else if !ended {
+                match unsafe { slot.read() } {
+                    record if record.kind == REVERSE_OFFLOAD => {
+                        host.map_or(Ok(()), |host| host(host_call(&record)))?
+                    }
+                    record => print(&record),
+                }
+            } else if host.is_some() {
                 break;
             }
-            word!(slot, written).store(0, Relaxed);
+            // A kernel that has asked for reverse offload goes on as soon as it sees this.
+            word!(slot, written).store(0, Release);
             word!(block, consumed).store(index + 1, Release);
         }
         if produced > first {
             // SAFETY: the C library's own stream.
             unsafe { libc::fflush(stdout) };
         }
+        Ok(())
     }
 
     /// How the kernel ended, if it has called `exit` or `abort`, or else `Returned`.
@@ -84,6 +92,12 @@ impl Console {
     fn block(&self) -> *mut gomp_gcn_output {
         self.0.start.as_ptr().cast()
     }
+}
+
+fn host_call(slot: &gomp_gcn_output_slot) -> HostCall {
+    let [function, count, addresses, sizes, kinds, device, ..] = slot.value;
+    let [addresses, sizes, kinds] = [addresses, sizes, kinds].map(DeviceAddr);
+    HostCall { function, count, addresses, sizes, kinds, device: device as i32 }
 }
 
 /// Through C's `stdout`, so that it stays in order with the host's own `printf`.

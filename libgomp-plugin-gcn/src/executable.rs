@@ -66,14 +66,14 @@ impl Executable {
         heap: DeviceAddr,
         low_latency_bytes: Option<u32>,
     ) -> Result<Kernel> {
-        let descriptor = CString::new([kernel.name.to_bytes(), b".kd"].concat()).unwrap_or_default();
-        let symbol = self.symbol(&descriptor)?;
+        let symbol = self.symbol(&descriptor(kernel))?;
         Ok(Kernel {
             object: self.number(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
             private_bytes: self.number(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE)?
                 as u32,
             lds_bytes: self.number(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE)? as u32,
             vgprs: kernel.vgprs,
+            fixed: kernel.dimensions,
             format,
             heap,
             low_latency_bytes,
@@ -118,6 +118,10 @@ impl Drop for Reader {
         // SAFETY: the reader is ours, and its executable is gone.
         log::ignore_failure(unsafe { call!(self.0, hsa_code_object_reader_destroy(self.1)) });
     }
+}
+
+pub fn descriptor(kernel: &GcnKernel) -> CString {
+    CString::new([kernel.name.to_bytes(), b".kd"].concat()).unwrap_or_default()
 }
 
 /// Whether the code object exports `name`, which saves a failing call to the runtime.

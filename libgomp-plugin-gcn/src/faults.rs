@@ -18,20 +18,27 @@ enum Fault {
     Memory { address: u64 },
 }
 
-/// The agents on which one of our kernels is running.
-static WATCHED: Mutex<Vec<(u64, Option<Fault>)>> = Mutex::new(Vec::new());
+struct Watched {
+    agent: u64,
+    queue: usize,
+    fault: Option<Fault>,
+}
 
-/// While this lives, faults on the agent are ours.
-pub struct Watch(u64);
+/// The queues on which one of our kernels is running.
+static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
+
+/// While this lives, faults on the queue and its agent are ours.
+pub struct Watch(usize);
 
 impl Watch {
-    pub fn new(agent: hsa_agent_t) -> Self {
-        lock(&WATCHED).push((agent.handle, None));
-        Self(agent.handle)
+    pub fn new(agent: hsa_agent_t, queue: *mut hsa_queue_t) -> Self {
+        lock(&WATCHED).push(Watched { agent: agent.handle, queue: queue.addr(), fault: None });
+        Self(queue.addr())
     }
 
     pub fn check(&self, hsa: &Hsa) -> Result<()> {
-        let fault = lock(&WATCHED).iter().find(|&&(agent, _)| agent == self.0).and_then(|&(_, fault)| fault);
+        let fault =
+            lock(&WATCHED).iter().find(|watched| watched.queue == self.0).and_then(|watched| watched.fault);
         match fault {
             None => Ok(()),
             Some(Fault::Queue(status)) => Err(Error::Explained(hsa.describe(status))),
@@ -44,7 +51,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        lock(&WATCHED).retain(|&(agent, _)| agent != self.0);
+        lock(&WATCHED).retain(|watched| watched.queue != self.0);
     }
 }
 
@@ -59,9 +66,8 @@ pub fn catch_memory_faults(hsa: &Hsa) {
     });
 }
 
-/// The callback of a queue whose data is its agent's handle.
-pub unsafe extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, agent: *mut c_void) {
-    record(agent.addr() as u64, Fault::Queue(status));
+pub unsafe extern "C" fn on_queue_error(status: hsa_status_t, queue: *mut hsa_queue_t, _: *mut c_void) {
+    record(Fault::Queue(status), |watched| watched.queue == queue.addr());
 }
 
 /// Anything but success leaves the event to other handlers, and then to the runtime.
@@ -72,15 +78,22 @@ unsafe extern "C" fn on_event(event: *const hsa_amd_event_t, _: *mut c_void) -> 
             .then(|| (*event).__bindgen_anon_1.memory_fault)
     };
     match fault {
-        Some(fault) if record(fault.agent.handle, Fault::Memory { address: fault.virtual_address }) => {
+        Some(fault)
+            if record(Fault::Memory { address: fault.virtual_address }, |watched| {
+                watched.agent == fault.agent.handle
+            }) =>
+        {
             HSA_STATUS_SUCCESS
         }
         _ => HSA_STATUS_ERROR,
     }
 }
 
-fn record(agent: u64, fault: Fault) -> bool {
-    let mut watched = lock(&WATCHED);
-    let slot = watched.iter_mut().find(|(watched, _)| *watched == agent);
-    slot.map(|(_, first)| first.get_or_insert(fault)).is_some()
+/// A memory fault names only the agent, and stops all of its queues.
+fn record(fault: Fault, is_hit: impl Fn(&Watched) -> bool) -> bool {
+    let mut all = lock(&WATCHED);
+    all.iter_mut()
+        .filter(|watched| is_hit(watched))
+        .for_each(|watched| _ = watched.fault.get_or_insert(fault));
+    all.iter().any(is_hit)
 }

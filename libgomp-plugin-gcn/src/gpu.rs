@@ -4,19 +4,25 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 
 use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
-use gompx_common::driver::{Advice, Allocator, Ending, Foreign, Gpu, Launch, Loaded, Named};
+use gompx_common::capability::Requires;
+use gompx_common::driver::{Advice, Allocator, Ending, Foreign, Gpu, HostCall, Launch, Loaded, Named, Names};
 use gompx_common::error::{Error, Result};
 use gompx_common::image::{GcnCode, Image};
-use gompx_common::launch::{Geometry, Request};
+use gompx_common::interop::{Interop, Runtime};
+use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
+use gompx_common::rectangle::Rectangle;
 use gompx_common::settings;
 use gompx_common::sync::lock;
 
 use crate::Gcn;
-use crate::agent::Agent;
+use crate::agent::{self, Agent};
+use crate::copier::Copier;
 use crate::executable::{self, Executable};
 use crate::host_memory;
+use crate::hsa::{HSA_AMD_AGENT_INFO_MEMORY_AVAIL, get_info};
+use crate::interop::AmdInterop;
 use crate::kernel::Kernel;
-use crate::memory::{self, Buffer, Copier};
+use crate::memory::{self, Buffer};
 use crate::queue::Queue;
 use crate::settings::SETTINGS;
 use crate::target::Target;
@@ -25,7 +31,8 @@ pub struct HsaGpu {
     driver: &'static Gcn,
     agent: &'static Agent,
     copier: Copier,
-    queue: Mutex<Queue>,
+    /// Idle ones. Each kernel in flight has its own.
+    queues: Mutex<Vec<Queue>>,
 }
 
 pub struct Module {
@@ -41,7 +48,7 @@ impl HsaGpu {
             driver,
             agent,
             copier: Copier::new(hsa, &driver.host_memory, agent)?,
-            queue: Mutex::new(Queue::new(hsa, agent)?),
+            queues: Mutex::new(vec![Queue::new(hsa, agent)?]),
         })
     }
 
@@ -96,12 +103,13 @@ impl Allocator for HsaGpu {
     }
 
     fn free(&self, start: DeviceAddr) -> Result<()> {
+        self.copier.finish();
         memory::free(&self.driver.hsa, start)
     }
 
-    /// Our own work is finished when each call returns, and HSA cannot wait for anyone else's.
+    /// HSA has no wait for a whole device.
     fn wait_until_idle(&self) -> Result<()> {
-        Ok(())
+        self.finish_copies()
     }
 }
 
@@ -115,6 +123,8 @@ impl Gpu for HsaGpu {
     /// Only from GCC 15, whose images cannot be told from GCC 14's.
     const LOOPS_OVER_TEAMS: bool = false;
     const INDIRECT_TABLE: &'static CStr = c".offload_ind_func_table";
+    const REVERSE_TABLE: &'static CStr = c".offload_func_table";
+    const WAITS_FOR_ALL_KERNELS: bool = false;
 
     fn enter(&self) -> Result<()> {
         Ok(())
@@ -154,6 +164,10 @@ impl Gpu for HsaGpu {
         self.copier.upload(to, from)
     }
 
+    fn upload_later(&self, to: DeviceAddr, from: HostSource, slot: usize) -> Result<()> {
+        self.copier.upload_later(to, from, slot)
+    }
+
     fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
         self.copier.download(to, from)
     }
@@ -166,12 +180,36 @@ impl Gpu for HsaGpu {
         self.copier.fill(to, byte, len)
     }
 
+    unsafe fn copy_rectangle(&self, rectangle: &Rectangle) -> Result<bool> {
+        // SAFETY: by the caller.
+        unsafe { self.copier.copy_rectangle(rectangle) }
+    }
+
+    fn finish_copies(&self) -> Result<()> {
+        self.copier.finish();
+        Ok(())
+    }
+
+    fn allocate_pinned(&self, len: u64) -> Result<DeviceAddr> {
+        Buffer::on_host(&self.driver.hsa, std::slice::from_ref(self.agent), len as usize).map(Buffer::leak)
+    }
+
+    fn free_pinned(&self, start: DeviceAddr) -> Result<()> {
+        memory::free(&self.driver.hsa, start)
+    }
+
     fn load(&self, image: &Image<GcnCode>) -> Result<Loaded<Self>> {
         let (executable, heap) = (self.load_code(image.code.elf)?, self.new_heap()?);
         let low_latency_bytes =
             settings::low_latency_pool(self.agent.capacity.lds_bytes)?.or(SETTINGS.lds_bytes);
         let (mut kernels, mut constructor, mut destructor) = (Vec::new(), None, None);
         for kernel in &image.code.kernels {
+            if image.requires.contains(Requires::REVERSE_OFFLOAD)
+                && !executable::exports(image.code.elf, &executable::descriptor(kernel))
+            {
+                kernels.push(None);
+                continue;
+            }
             let named = Named::new(
                 kernel.name,
                 executable.kernel(kernel, image.format, heap.start, low_latency_bytes)?,
@@ -179,7 +217,7 @@ impl Gpu for HsaGpu {
             match &*named.name {
                 "_init_array" => constructor = Some(named),
                 "_fini_array" => destructor = Some(named),
-                _ => kernels.push(named),
+                _ => kernels.push(Some(named)),
             }
         }
         let variables = self.read_variable_table(&executable, image.code.variables)?;
@@ -194,11 +232,50 @@ impl Gpu for HsaGpu {
         kernel.geometry(request, &self.agent.capacity, &SETTINGS)
     }
 
-    fn scratch_bytes(&self, kernel: &Kernel, geometry: Geometry) -> u64 {
-        kernel.scratch_bytes(geometry, &SETTINGS)
+    fn dimensions(
+        &self,
+        named: &Named<Kernel>,
+        request: Dimensions,
+        defaults: Dimensions,
+    ) -> Result<Dimensions> {
+        Ok(named.kernel.dimensions(request, defaults, &self.agent.capacity, &SETTINGS))
     }
 
-    fn run(&self, kernel: &Kernel, launch: Launch) -> Result<Ending> {
-        lock(&self.queue).run(&kernel.dispatch(launch, &self.agent.capacity, &SETTINGS))
+    fn scratch_bytes(&self, kernel: &Kernel, shape: Shape) -> u64 {
+        kernel.scratch_bytes(shape, &SETTINGS)
+    }
+
+    fn run(&self, kernel: &Kernel, launch: Launch, host: &dyn Fn(HostCall) -> Result<()>) -> Result<Ending> {
+        let idle = lock(&self.queues).pop();
+        let mut queue = idle.map_or_else(|| Queue::new(&self.driver.hsa, self.agent), Ok)?;
+        let ending = queue.run(
+            &kernel.dispatch(launch, &self.agent.capacity, &SETTINGS),
+            self.copier.last_upload(),
+            host,
+        );
+        if ending.is_ok() {
+            lock(&self.queues).push(queue);
+        } else {
+            // Some of the kernel's waves may still use it.
+            std::mem::forget(queue);
+        }
+        ending
+    }
+
+    fn openacc_names(&self) -> Result<Names> {
+        agent::openacc_names(&self.driver.hsa, self.agent)
+    }
+
+    /// The query needs ROCm 5.3.
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        let free = get_info!(
+            self.driver.hsa,
+            hsa_agent_get_info(self.agent.handle, HSA_AMD_AGENT_INFO_MEMORY_AVAIL)
+        );
+        Ok(free.ok().map(|free| free.number()))
+    }
+
+    fn open_interop(&self, preferred: &[Runtime], wants_stream: bool) -> Result<Box<dyn Interop>> {
+        Ok(Box::new(AmdInterop::new(&self.driver.hsa, self.agent, preferred, wants_stream)?))
     }
 }

@@ -9,7 +9,7 @@ use gompx_common::{function_table, library, settings};
 
 type Status = hsa_status_t;
 pub type Visitor<T> = Option<unsafe extern "C" fn(T, *mut c_void) -> Status>;
-type QueueCallback = Option<unsafe extern "C" fn(Status, *mut hsa_queue_t, *mut c_void)>;
+pub type QueueCallback = Option<unsafe extern "C" fn(Status, *mut hsa_queue_t, *mut c_void)>;
 
 /// Declares the table, and checks each entry against AMD's header.
 macro_rules! hsa_functions {
@@ -48,14 +48,23 @@ hsa_functions! {
     fn hsa_amd_svm_attributes_set(*mut c_void, usize, *mut hsa_amd_svm_attribute_pair_t, usize) -> Status;
     fn hsa_amd_svm_prefetch_async(*mut c_void, usize, hsa_agent_t, u32, *const hsa_signal_t, hsa_signal_t) -> Status;
     fn hsa_memory_copy(*mut c_void, *const c_void, usize) -> Status;
+    fn hsa_amd_memory_async_copy(
+        *mut c_void, hsa_agent_t, *const c_void, hsa_agent_t, usize, u32, *const hsa_signal_t, hsa_signal_t
+    ) -> Status;
+    fn hsa_amd_memory_async_copy_rect(
+        *const hsa_pitched_ptr_t, *const hsa_dim3_t, *const hsa_pitched_ptr_t, *const hsa_dim3_t, *const hsa_dim3_t,
+        hsa_agent_t, hsa_amd_copy_direction_t, u32, *const hsa_signal_t, hsa_signal_t
+    ) -> Status;
     fn hsa_amd_memory_fill(*mut c_void, u32, usize) -> Status;
     fn hsa_signal_create(i64, u32, *const hsa_agent_t, *mut hsa_signal_t) -> Status;
     fn hsa_signal_destroy(hsa_signal_t) -> Status;
+    fn hsa_signal_load_scacquire(hsa_signal_t) -> i64;
     fn hsa_signal_store_relaxed(hsa_signal_t, i64);
     fn hsa_signal_store_screlease(hsa_signal_t, i64);
     fn hsa_signal_wait_scacquire(hsa_signal_t, u32, i64, u64, u32) -> i64;
     fn hsa_queue_create(hsa_agent_t, u32, u32, QueueCallback, *mut c_void, u32, u32, *mut *mut hsa_queue_t) -> Status;
     fn hsa_queue_destroy(*mut hsa_queue_t) -> Status;
+    fn hsa_queue_load_read_index_scacquire(*const hsa_queue_t) -> u64;
     fn hsa_queue_add_write_index_relaxed(*const hsa_queue_t, u64) -> u64;
     fn hsa_amd_register_system_event_handler(hsa_amd_system_event_callback_t, *mut c_void) -> Status;
     fn hsa_code_object_reader_create_from_memory(*const c_void, usize, *mut hsa_code_object_reader_t) -> Status;

@@ -4,7 +4,7 @@ use gompx_capi::gomp::gomp_gcn_kernargs;
 use gompx_common::address::DeviceAddr;
 use gompx_common::driver::Launch;
 use gompx_common::image::Format;
-use gompx_common::launch::{Geometry, Request};
+use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
 
 use crate::isa::Isa;
 use crate::settings::Settings;
@@ -15,6 +15,9 @@ pub const LANES: u32 = 64;
 const MAX_THREADS: u32 = 16;
 /// A team's waves spread over four SIMDs: a compute unit's, or on RDNA a work-group processor's.
 const SIMDS_PER_TEAM: u32 = 4;
+/// What an OpenACC launch aims at, as with the stock plugin.
+const WORKERS_PER_UNIT: u32 = 32;
+const DEFAULT_WORKERS: u32 = 8;
 /// Built into images from GCC 12.
 const GCC12_ARENA_BYTES: u64 = 64 << 10;
 /// libgomp's own variables, and the header of the low-latency pool after them.
@@ -35,6 +38,8 @@ pub struct Kernel {
     /// The address of its descriptor.
     pub object: u64,
     pub vgprs: u32,
+    /// What the compiler fixed, for OpenACC.
+    pub fixed: Dimensions,
     pub private_bytes: u32,
     pub lds_bytes: u32,
     pub format: Format,
@@ -55,12 +60,10 @@ pub struct Dispatch {
 
 impl Kernel {
     pub fn geometry(&self, request: Request, capacity: &Capacity, settings: &Settings) -> Geometry {
-        let by_registers = SIMDS_PER_TEAM * (capacity.isa.vgprs / self.vgprs.max(1).next_multiple_of(4));
-        let most =
-            MAX_THREADS.min(capacity.lanes_per_team / LANES).min(capacity.waves_each).min(by_registers);
         // GCC's plugin avoids a hardware bug of Vega 10 by this smaller default.
         let default = if capacity.isa.name == "gfx900" { 4 } else { MAX_THREADS };
-        let threads = settings.threads.unwrap_or(request.threads_or(default)).min(most).max(1);
+        let threads =
+            settings.threads.unwrap_or(request.threads_or(default)).clamp(1, self.most_threads(capacity));
 
         let teams = match (request.teams_or(capacity.compute_units), settings.teams) {
             // A region without `teams` would run once for each.
@@ -73,14 +76,39 @@ impl Kernel {
         Geometry { teams, threads }
     }
 
-    pub fn scratch_bytes(&self, geometry: Geometry, settings: &Settings) -> u64 {
-        let (arena, stack) = self.arena_and_stack_bytes(settings);
+    /// The stock plugin's choice, since programs can see it. What the compiler has fixed wins over the request.
+    pub fn dimensions(
+        &self,
+        request: Dimensions,
+        defaults: Dimensions,
+        capacity: &Capacity,
+        settings: &Settings,
+    ) -> Dimensions {
+        let (units, Dimensions { gangs, workers, .. }) =
+            (capacity.compute_units, self.fixed.or(request).or(defaults));
+        let workers = match (gangs, workers) {
+            (0, 0) => DEFAULT_WORKERS,
+            (gangs, 0) => units * WORKERS_PER_UNIT / gangs,
+            (_, workers) => workers,
+        };
+        let gangs = if gangs == 0 { units * (WORKERS_PER_UNIT / workers).max(1) } else { gangs };
+        let workers = settings.threads.unwrap_or(workers).clamp(1, self.most_threads(capacity));
+        Dimensions { gangs: settings.teams.unwrap_or(gangs), workers, vector: LANES }
+    }
+
+    fn most_threads(&self, capacity: &Capacity) -> u32 {
+        let by_registers = SIMDS_PER_TEAM * (capacity.isa.vgprs / self.vgprs.max(1).next_multiple_of(4));
+        MAX_THREADS.min(capacity.lanes_per_team / LANES).min(capacity.waves_each).min(by_registers).max(1)
+    }
+
+    pub fn scratch_bytes(&self, shape: Shape, settings: &Settings) -> u64 {
+        let (geometry, (arena, stack)) = (shape.geometry(), self.arena_and_stack_bytes(shape, settings));
         (u64::from(geometry.teams) * arena).saturating_add(geometry.total_threads().saturating_mul(stack))
     }
 
     pub fn dispatch(&self, launch: Launch, capacity: &Capacity, settings: &Settings) -> Dispatch {
-        let Launch { geometry, vars, scratch } = launch;
-        let (arena, stack) = self.arena_and_stack_bytes(settings);
+        let Launch { shape, vars, scratch, .. } = launch;
+        let (geometry, (arena, stack)) = (shape.geometry(), self.arena_and_stack_bytes(shape, settings));
         let arguments = gomp_gcn_kernargs {
             vars: vars.0,
             unused: 0,
@@ -95,11 +123,12 @@ impl Kernel {
         Dispatch { object: self.object, geometry, private_bytes: self.private_bytes, lds_bytes, arguments }
     }
 
-    fn arena_and_stack_bytes(&self, settings: &Settings) -> (u64, u64) {
-        match self.format {
+    fn arena_and_stack_bytes(&self, shape: Shape, settings: &Settings) -> (u64, u64) {
+        let (arena, stack) = match self.format {
             Format::Gcc12 => (GCC12_ARENA_BYTES, 0),
             _ => (settings.arena_bytes, settings.stack_bytes),
-        }
+        };
+        (if matches!(shape, Shape::OpenMp(_)) { arena } else { 0 }, stack)
     }
 
     /// From GCC 14, all of a team's LDS is its low-latency pool. By default the teams on a compute unit share it evenly.
@@ -142,6 +171,7 @@ mod tests {
         Kernel {
             object: 0,
             vgprs,
+            fixed: Dimensions::default(),
             private_bytes: 0,
             lds_bytes: 1536,
             format,
@@ -183,10 +213,32 @@ mod tests {
     }
 
     #[test]
+    fn open_dimensions_aim_at_32_workers_a_unit() {
+        let kernel = Kernel { fixed: [0, 0, 1].into(), ..kernel(Format::Gcc14, 24) };
+        for (request, expected) in [
+            ([0, 0], [400, 8]),
+            ([0, 2], [1600, 2]),
+            ([0, 99], [100, 16]),
+            ([800, 0], [800, 4]),
+            ([1, 0], [1, 16]),
+            ([9999, 0], [9999, 1]),
+        ] {
+            let chosen = kernel.dimensions(
+                [request[0], request[1], 0].into(),
+                Dimensions::default(),
+                &gpu("gfx90a", 32),
+                &DEFAULTS,
+            );
+            assert_eq!(chosen, [expected[0], expected[1], LANES].into());
+        }
+    }
+
+    #[test]
     fn lds_is_shared_out_but_never_below_the_descriptors() {
         let lds = |format, teams, low_latency_bytes| {
             let launch = Launch {
-                geometry: Geometry { teams, threads: 1 },
+                shape: Shape::OpenMp(Geometry { teams, threads: 1 }),
+                aside: false,
                 vars: DeviceAddr::NULL,
                 scratch: DeviceAddr::NULL,
             };

@@ -1,15 +1,20 @@
 //! libgomp's plugin for AMD GPUs.
 
 mod agent;
+mod aql;
 mod console;
+mod copier;
 mod executable;
 mod faults;
 mod gpu;
+mod hip;
 mod host_memory;
 mod hsa;
+mod interop;
 mod kernel;
 mod memory;
 mod queue;
+mod rectangle;
 mod settings;
 mod signal;
 
@@ -19,7 +24,7 @@ use gompx_capi::gomp;
 use gompx_common::address::{DeviceAddr, Span};
 use gompx_common::amdgcn::{isa, target};
 use gompx_common::capability::DeviceInfo;
-use gompx_common::driver::Driver;
+use gompx_common::driver::{Driver, OpenAccDialect};
 use gompx_common::error::{Result, Unavailable};
 use gompx_common::link::SharedKind;
 use gompx_common::program::LoadedObject;
@@ -44,6 +49,12 @@ impl Driver for Gcn {
     const NAME: &'static CStr = c"gcn";
     const TYPE: u32 = gomp::GOMP_TYPE_GCN;
     const VENDOR: &'static CStr = c"AMD";
+    const OPENACC: OpenAccDialect = OpenAccDialect {
+        api: gomp::GOMP_ACC_API_OTHER,
+        freed_bytes: 0,
+        bad_free: "GCN fatal error: Could not free device memory\n\
+                   Runtime message: HSA_STATUS_ERROR_INVALID_ALLOCATION: The requested allocation is not valid.",
+    };
 
     type Gpu = HsaGpu;
 

@@ -1,14 +1,11 @@
-//! An AQL queue that runs one kernel at a time, with all that a dispatch needs made once.
-
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::{mem, ptr};
+//! Runs one kernel at a time, with all that a dispatch needs made once.
 
 use gompx_capi::gomp::gomp_gcn_kernargs;
-use gompx_common::driver::Ending;
+use gompx_common::driver::{Ending, HostCall};
 use gompx_common::error::Result;
-use gompx_common::{call, log};
 
 use crate::agent::Agent;
+use crate::aql::AqlQueue;
 use crate::console::Console;
 use crate::faults::{self, Watch};
 use crate::hsa::*;
@@ -16,65 +13,47 @@ use crate::kernel::{Dispatch, LANES};
 use crate::memory::Buffer;
 use crate::signal::Signal;
 
-/// A kernel dispatch in three dimensions that sees, and is seen by, the whole system.
-const HEADER_AND_SETUP: u32 = HSA_PACKET_TYPE_KERNEL_DISPATCH << HSA_PACKET_HEADER_TYPE
-    | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE
-    | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE
-    | 3 << (16 + HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS);
+/// How often the console is drained, in microseconds. A kernel that asks for reverse offload waits for that.
+const POLL_MICROS: u64 = 1000;
 
 pub struct Queue {
     hsa: &'static Hsa,
     agent: hsa_agent_t,
-    ring: *mut hsa_queue_t,
+    packets: AqlQueue,
     done: Signal,
     arguments: Buffer,
     console: Console,
-    /// A millisecond in the runtime's ticks: how often the console is drained.
     poll_ticks: u64,
 }
 
-// SAFETY: an HSA queue belongs to no thread.
-unsafe impl Send for Queue {}
-
 impl Queue {
     pub fn new(hsa: &'static Hsa, agent: &Agent) -> Result<Self> {
-        let (arguments, console) = (
-            Buffer::on_host(hsa, std::slice::from_ref(agent), size_of::<gomp_gcn_kernargs>())?,
-            Console::new(hsa, agent)?,
-        );
-        let poll_ticks =
-            get_info!(hsa, hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY))?.number() / 1000;
-        let size =
-            get_info!(hsa, hsa_agent_get_info(agent.handle, HSA_AGENT_INFO_QUEUE_MIN_SIZE))?.number() as u32;
+        let ticks_a_second =
+            get_info!(hsa, hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY))?.number();
         faults::catch_memory_faults(hsa);
-        let (done, mut ring) = (Signal::new(hsa)?, ptr::null_mut());
-        let (agent, any_size) = (agent.handle, u32::MAX);
-        // SAFETY: the pointers are to locals, and the callback gets the data that it expects.
-        unsafe {
-            let data = ptr::without_provenance_mut(agent.handle as usize);
-            call!(
-                hsa,
-                hsa_queue_create(
-                    agent,
-                    size,
-                    HSA_QUEUE_TYPE_MULTI,
-                    Some(faults::on_queue_error),
-                    data,
-                    any_size,
-                    any_size,
-                    &mut ring
-                )
-            )?;
-            Ok(Self { hsa, agent, ring, done, arguments, console, poll_ticks })
-        }
+        Ok(Self {
+            hsa,
+            agent: agent.handle,
+            arguments: Buffer::on_host(hsa, std::slice::from_ref(agent), size_of::<gomp_gcn_kernargs>())?,
+            console: Console::new(hsa, agent)?,
+            done: Signal::new(hsa)?,
+            packets: AqlQueue::new(hsa, agent.handle, Some(faults::on_queue_error))?,
+            poll_ticks: ticks_a_second * POLL_MICROS / 1_000_000,
+        })
     }
 
-    pub fn run(&mut self, dispatch: &Dispatch) -> Result<Ending> {
-        let watch = Watch::new(self.agent);
+    /// The kernel starts once `after` is lowered.
+    pub fn run(
+        &mut self,
+        dispatch: &Dispatch,
+        after: Option<hsa_signal_t>,
+        host: &dyn Fn(HostCall) -> Result<()>,
+    ) -> Result<Ending> {
+        let watch = Watch::new(self.agent, self.packets.handle);
         self.console.reset();
-        self.submit(dispatch);
-        let outcome = self.wait(&watch);
-        self.console.drain(true);
+        self.submit(dispatch, after);
+        let outcome = self.wait(&watch, host);
+        self.console.drain(None)?;
         // `abort` ends in a trap, which says less than the exit word does.
         match self.console.ending()? {
             Ending::Returned => outcome.map(|()| Ending::Returned),
@@ -82,7 +61,7 @@ impl Queue {
         }
     }
 
-    fn submit(&mut self, dispatch: &Dispatch) {
+    fn submit(&mut self, dispatch: &Dispatch, after: Option<hsa_signal_t>) {
         let threads = dispatch.geometry.threads;
         let packet = hsa_kernel_dispatch_packet_t {
             grid_size_x: dispatch.geometry.teams,
@@ -99,35 +78,21 @@ impl Queue {
             ..Default::default()
         };
         let arguments = gomp_gcn_kernargs { output: self.console.address().0, ..dispatch.arguments };
-        // SAFETY: the last kernel has ended, so the arguments are free and the ring has room. The
-        // GPU may read a packet as soon as its first word is valid, so that word is written last.
+        // SAFETY: the last kernel has ended, so the arguments are free. The signals live as long as the device.
         unsafe {
             self.arguments.start.as_ptr().cast::<gomp_gcn_kernargs>().write(arguments);
-            let index = (self.hsa.hsa_queue_add_write_index_relaxed)(self.ring, 1);
-            let hsa_queue_t { base_address, size, doorbell_signal, .. } = *self.ring;
-            let slot = base_address
-                .cast::<hsa_kernel_dispatch_packet_t>()
-                .add((index % u64::from(size)) as usize)
-                .cast::<u32>();
-            slot.add(1)
-                .copy_from((&raw const packet).cast::<u32>().add(1), mem::size_of_val(&packet) / 4 - 1);
-            AtomicU32::from_ptr(slot).store(HEADER_AND_SETUP, Ordering::Release);
-            (self.hsa.hsa_signal_store_screlease)(doorbell_signal, index as i64);
+            if let Some(signal) = after {
+                self.packets.barrier(signal, hsa_signal_t::default());
+            }
+            self.packets.dispatch(packet);
         }
     }
 
-    fn wait(&self, watch: &Watch) -> Result<()> {
+    fn wait(&self, watch: &Watch, host: &dyn Fn(HostCall) -> Result<()>) -> Result<()> {
         while !self.done.wait(self.poll_ticks) {
-            self.console.drain(false);
+            self.console.drain(Some(host))?;
             watch.check(self.hsa)?;
         }
         watch.check(self.hsa)
-    }
-}
-
-impl Drop for Queue {
-    fn drop(&mut self) {
-        // SAFETY: the queue is ours, and idle.
-        log::ignore_failure(unsafe { call!(self.hsa, hsa_queue_destroy(self.ring)) });
     }
 }

@@ -27,6 +27,25 @@ impl Signal {
         self.handle
     }
 
+    /// For work that could not be started after all.
+    pub fn disarm(&mut self) {
+        // SAFETY: the signal is ours.
+        unsafe { (self.hsa.hsa_signal_store_screlease)(self.handle, 0) };
+    }
+
+    pub fn handle(&self) -> hsa_signal_t {
+        self.handle
+    }
+
+    /// For work that cannot fault, and so does end.
+    pub fn finish(&self) {
+        // SAFETY: the signal is ours.
+        if unsafe { (self.hsa.hsa_signal_load_scacquire)(self.handle) } > 0 {
+            // A wait may return early for no reason.
+            while !self.wait(u64::MAX) {}
+        }
+    }
+
     /// Whether the work ended, within about `ticks`. In this mode ROCr spins for 200 µs before it sleeps.
     pub fn wait(&self, ticks: u64) -> bool {
         // SAFETY: the signal is ours.

@@ -1,9 +1,15 @@
 //! The CUDA context that a device's work goes to.
 
+use std::sync::Mutex;
+
 use gompx_common::error::Result;
+use gompx_common::sync::lock;
 use gompx_common::{call, debug, log};
 
 use crate::cuda::{ContextHandle, Cuda, DeviceHandle};
+
+/// Primary contexts that we have given back. After `acc_shutdown`, a thread may still have one current.
+static RELEASED: Mutex<Vec<ContextHandle>> = Mutex::new(Vec::new());
 
 pub struct Context {
     cuda: &'static Cuda,
@@ -11,6 +17,8 @@ pub struct Context {
     handle: ContextHandle,
     /// We hold a reference to the primary context. Otherwise the context is the program's.
     primary: bool,
+    /// The program had made it current before we used it.
+    is_the_programs: bool,
 }
 
 /// While this lives, the context is current on the thread.
@@ -26,19 +34,20 @@ impl Context {
         let users = Some(current(cuda)?).filter(|&handle| is_current_for(cuda, handle, device));
         let adopt = |handle| {
             debug!("using the program's own CUDA context");
-            Ok(Self { cuda, device, handle, primary: false })
+            Ok(Self { cuda, device, handle, primary: false, is_the_programs: true })
         };
         // Retaining an inactive primary context would create it, which exclusive-process mode forbids.
         if let Some(handle) = users
+            && !lock(&RELEASED).contains(&handle)
             && !is_primary_active(cuda, device)?
         {
             return adopt(handle);
         }
         let primary = Self::primary(cuda, device)?;
         // If the program's context is the primary one, our reference keeps it alive for us.
-        match users.filter(|&handle| handle != primary.handle) {
-            Some(handle) => primary.close().and_then(|()| adopt(handle)),
-            None => Ok(primary),
+        match users {
+            Some(handle) if handle != primary.handle => primary.close().and_then(|()| adopt(handle)),
+            _ => Ok(Self { is_the_programs: users.is_some(), ..primary }),
         }
     }
 
@@ -46,11 +55,15 @@ impl Context {
         let mut handle = ContextHandle::default();
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuda, cuDevicePrimaryCtxRetain(&mut handle, device)) }?;
-        Ok(Self { cuda, device, handle, primary: true })
+        Ok(Self { cuda, device, handle, primary: true, is_the_programs: false })
     }
 
-    pub fn device(&self) -> DeviceHandle {
-        self.device
+    pub fn device(&self) -> &DeviceHandle {
+        &self.device
+    }
+
+    pub fn handle(&self) -> ContextHandle {
+        self.handle
     }
 
     /// As `enter`, for work that is no reason to change what is current afterwards.
@@ -83,10 +96,18 @@ impl Context {
         }
     }
 
+    /// Leaves the thread without a context that only we had made current, as the stock plugin does.
     pub fn close(self) -> Result<()> {
+        if !self.is_the_programs && current(self.cuda)? == self.handle {
+            // SAFETY: a null handle is allowed.
+            unsafe { call!(self.cuda, cuCtxSetCurrent(ContextHandle::default())) }?;
+        }
         if self.primary {
             // SAFETY: this gives back the reference that `open` took.
             unsafe { call!(self.cuda, cuDevicePrimaryCtxRelease_v2(self.device)) }?;
+            let mut released = lock(&RELEASED);
+            released.retain(|&handle| handle != self.handle);
+            released.push(self.handle);
         }
         Ok(())
     }

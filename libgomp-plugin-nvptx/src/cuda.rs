@@ -7,9 +7,10 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 pub use cudarc::driver::sys::{
-    CUdevice_attribute as DeviceAttribute, CUfunction_attribute as FunctionAttribute,
-    CUjit_option as JitOption, CUjitInputType as JitInput, CUlimit as Limit, CUmem_advise as MemoryAdvice,
-    CUpointer_attribute as PointerAttribute, CUresult as Code,
+    CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUdevice_attribute as DeviceAttribute,
+    CUfunction_attribute as FunctionAttribute, CUjit_option as JitOption, CUjitInputType as JitInput,
+    CUlimit as Limit, CUmem_advise as MemoryAdvice, CUpointer_attribute as PointerAttribute,
+    CUresult as Code,
 };
 use gompx_common::error::{BAD_ACCESS_ADVICE, Error, Result, Unavailable};
 use gompx_common::{function_table, library};
@@ -30,10 +31,10 @@ macro_rules! handles {
         /// An opaque pointer of the driver's, valid on every thread.
         #[repr(transparent)]
         #[derive(Clone, Copy, Default, PartialEq, Eq)]
-        pub struct $name(usize);
+        pub struct $name(pub usize);
     )*};
 }
-handles!(ContextHandle, ModuleHandle, FunctionHandle, LinkHandle, StreamHandle);
+handles!(ContextHandle, ModuleHandle, FunctionHandle, LinkHandle, StreamHandle, EventHandle);
 
 pub type DeviceHandle = c_int;
 
@@ -46,6 +47,7 @@ function_table! {
         fn cuInit(c_uint) -> Status;
         fn cuGetErrorName(Status, *mut *const c_char) -> Status;
         fn cuGetErrorString(Status, *mut *const c_char) -> Status;
+        fn cuDriverGetVersion(*mut c_int) -> Status;
         fn cuDeviceGetCount(*mut c_int) -> Status;
         fn cuDeviceGet(*mut DeviceHandle, c_int) -> Status;
         fn cuDeviceGetName(*mut c_char, c_int, DeviceHandle) -> Status;
@@ -59,11 +61,25 @@ function_table! {
         fn cuCtxGetDevice(*mut DeviceHandle) -> Status;
         fn cuCtxSetLimit(Limit, usize) -> Status;
         fn cuCtxSynchronize() -> Status;
+        fn cuStreamCreate(*mut StreamHandle, c_uint) -> Status;
+        fn cuStreamDestroy_v2(StreamHandle) -> Status;
+        fn cuStreamQuery(StreamHandle) -> Status;
+        fn cuStreamSynchronize(StreamHandle) -> Status;
+        fn cuStreamWaitEvent(StreamHandle, EventHandle, c_uint) -> Status;
+        fn cuEventCreate(*mut EventHandle, c_uint) -> Status;
+        fn cuEventDestroy_v2(EventHandle) -> Status;
+        fn cuEventRecord(EventHandle, StreamHandle) -> Status;
+        fn cuEventQuery(EventHandle) -> Status;
+        fn cuMemGetInfo_v2(*mut usize, *mut usize) -> Status;
         fn cuMemAlloc_v2(*mut u64, usize) -> Status;
         fn cuMemFree_v2(u64) -> Status;
         fn cuMemGetAddressRange_v2(*mut u64, *mut usize, u64) -> Status;
         fn cuMemcpyHtoD_v2(u64, *const c_void, usize) -> Status;
         fn cuMemcpyDtoH_v2(*mut c_void, u64, usize) -> Status;
+        fn cuMemcpy2DUnaligned_v2(*const CUDA_MEMCPY2D) -> Status;
+        fn cuMemcpy3D_v2(*const CUDA_MEMCPY3D) -> Status;
+        fn cuMemcpyHtoDAsync_v2(u64, *const c_void, usize, StreamHandle) -> Status;
+        fn cuMemcpyDtoHAsync_v2(*mut c_void, u64, usize, StreamHandle) -> Status;
         fn cuMemcpyDtoDAsync_v2(u64, u64, usize, StreamHandle) -> Status;
         fn cuMemsetD8_v2(u64, u8, usize) -> Status;
         fn cuMemHostAlloc(*mut u64, usize, c_uint) -> Status;
@@ -84,6 +100,7 @@ function_table! {
         fn cuModuleGetFunction(*mut FunctionHandle, ModuleHandle, *const c_char) -> Status;
         fn cuModuleGetGlobal_v2(*mut u64, *mut usize, ModuleHandle, *const c_char) -> Status;
         fn cuFuncGetAttribute(*mut c_int, FunctionAttribute, FunctionHandle) -> Status;
+        fn cuOccupancyMaxPotentialBlockSize(*mut c_int, *mut c_int, FunctionHandle, *const c_void, usize, c_int) -> Status;
         fn cuLaunchKernel(
             FunctionHandle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, StreamHandle,
             *mut *mut c_void, *mut *mut c_void
@@ -111,6 +128,15 @@ impl Cuda {
     #[inline]
     pub fn check(&self, function: &'static str, status: Status) -> Result<()> {
         if status == Code::CUDA_SUCCESS { Ok(()) } else { Err(self.error(function, status)) }
+    }
+
+    /// For a query: whether the work is done.
+    pub fn is_done(&self, function: &'static str, status: Status) -> Result<bool> {
+        if status == Code::CUDA_ERROR_NOT_READY {
+            Ok(false)
+        } else {
+            self.check(function, status).map(|()| true)
+        }
     }
 
     #[cold]

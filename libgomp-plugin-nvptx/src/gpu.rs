@@ -1,26 +1,38 @@
 //! One open NVIDIA GPU.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
+use std::ptr;
+use std::sync::{Arc, Mutex};
 
 use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
 use gompx_common::call;
-use gompx_common::capability::DeviceInfo;
-use gompx_common::driver::{Advice, Allocator, Ending, Foreign, Gpu, Launch, Loaded};
-use gompx_common::error::Result;
+use gompx_common::capability::{DeviceInfo, Requires};
+use gompx_common::driver::{Advice, Allocator, Ending, Foreign, Gpu, HostCall, Launch, Loaded, Named, Names};
+use gompx_common::error::{Error, Result};
 use gompx_common::image::{Image, PtxCode};
-use gompx_common::launch::{Geometry, Request};
+use gompx_common::interop::{Interop, Runtime};
+use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
+use gompx_common::queue::Stream;
+use gompx_common::rectangle::Rectangle;
+use gompx_common::sync::lock;
 
 use crate::context::{Context, Current};
 use crate::cuda::DeviceAttribute::*;
 use crate::cuda::{Code, Cuda, DEFAULT_STREAM, Limit};
+use crate::interop::CudaInterop;
 use crate::kernel::{Capacity, Kernel};
+use crate::mailbox::Mailbox;
 use crate::module::{CONSTRUCTOR, DESTRUCTOR, Module};
 use crate::settings::SETTINGS;
-use crate::{devices, host_memory};
+use crate::stream::CudaStream;
+use crate::{devices, host_memory, rectangle};
 
 pub struct CudaGpu {
     cuda: &'static Cuda,
+    info: &'static DeviceInfo,
     context: Context,
+    /// Idle ones, for kernels that run aside.
+    side_streams: Mutex<Vec<CudaStream>>,
     capacity: Capacity,
     seconds_per_clock: f64,
     /// For a team, once its kernel has opted in.
@@ -28,7 +40,7 @@ pub struct CudaGpu {
 }
 
 impl CudaGpu {
-    pub fn open(cuda: &'static Cuda, index: usize, info: &DeviceInfo) -> Result<Self> {
+    pub fn open(cuda: &'static Cuda, index: usize, info: &'static DeviceInfo) -> Result<Self> {
         let device = devices::handle(cuda, index)?;
         let registers_each =
             devices::attribute(cuda, device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?;
@@ -45,7 +57,15 @@ impl CudaGpu {
             }
         }
         let capacity = Capacity { multiprocessors: info.compute_units, registers_each };
-        Ok(Self { cuda, context, capacity, seconds_per_clock: 1e-3 / f64::from(kilohertz), max_shared_bytes })
+        Ok(Self {
+            cuda,
+            info,
+            context,
+            side_streams: Mutex::default(),
+            capacity,
+            seconds_per_clock: 1e-3 / f64::from(kilohertz),
+            max_shared_bytes,
+        })
     }
 
     /// Tells `omp_get_wtime`, in images that count clocks, how long one is.
@@ -54,6 +74,34 @@ impl CudaGpu {
         tick.map_or(Ok(()), |tick| {
             self.upload(tick.start, HostSource::of(&[self.seconds_per_clock.to_bits()]))
         })
+    }
+
+    /// `None` if no kernel of the image can ask for reverse offload.
+    fn install_mailbox(&self, image: &Image<PtxCode>, module: &Module) -> Result<Option<Arc<Mailbox>>> {
+        if !image.requires.contains(Requires::REVERSE_OFFLOAD) {
+            return Ok(None);
+        }
+        let Some(pointer) = module.optional_variable(c"__gomp_rev_offload_var")? else { return Ok(None) };
+        let mailbox = Mailbox::new(self.cuda)?;
+        self.upload(pointer.start, HostSource::of(&[mailbox.start.0]))?;
+        Ok(Some(Arc::new(mailbox)))
+    }
+
+    /// Runs the kernel where the default stream's later copies do not wait for it.
+    fn run_aside(
+        &self,
+        kernel: &Kernel,
+        launch: Launch,
+        host: &dyn Fn(HostCall) -> Result<()>,
+    ) -> Result<()> {
+        let idle = lock(&self.side_streams).pop();
+        let stream = idle.map_or_else(|| CudaStream::non_blocking(self.cuda), Ok)?;
+        stream.follow_default_stream()?;
+        stream.launch(kernel, launch)?;
+        let served = kernel.mailbox.as_ref().map_or(Ok(()), |mailbox| mailbox.serve(&stream, host));
+        served.and_then(|()| self.wait_until_idle()).map_err(Error::conclusive)?;
+        lock(&self.side_streams).push(stream);
+        Ok(())
     }
 }
 
@@ -84,6 +132,8 @@ impl Gpu for CudaGpu {
 
     const LOOPS_OVER_TEAMS: bool = true;
     const INDIRECT_TABLE: &'static CStr = c"$offload_ind_func_table";
+    const REVERSE_TABLE: &'static CStr = c"$offload_func_table";
+    const WAITS_FOR_ALL_KERNELS: bool = true;
 
     fn enter(&self) -> Result<Current<'_>> {
         self.context.enter()
@@ -94,6 +144,7 @@ impl Gpu for CudaGpu {
     }
 
     fn close(self) -> Result<()> {
+        drop(self.side_streams);
         self.context.close()
     }
 
@@ -109,16 +160,21 @@ impl Gpu for CudaGpu {
     }
 
     fn reaches_foreign(&self, start: DeviceAddr, len: u64) -> Result<bool> {
-        host_memory::is_reachable(self.cuda, self.context.device(), start, len)
+        host_memory::is_reachable(self.cuda, *self.context.device(), start, len)
     }
 
     fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
-        host_memory::advise(self.cuda, self.context.device(), range, advice)
+        host_memory::advise(self.cuda, *self.context.device(), range, advice)
     }
 
     fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
         // SAFETY: `from` is readable, and this copy has read it when it returns.
         unsafe { call!(self.cuda, cuMemcpyHtoD_v2(to.0, from.as_ptr(), from.size())) }
+    }
+
+    fn upload_later(&self, to: DeviceAddr, from: HostSource, _: usize) -> Result<()> {
+        // SAFETY: `from` is readable until a later kernel has ended.
+        unsafe { call!(self.cuda, cuMemcpyHtoDAsync_v2(to.0, from.as_ptr(), from.size(), DEFAULT_STREAM)) }
     }
 
     fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
@@ -136,11 +192,30 @@ impl Gpu for CudaGpu {
         unsafe { call!(self.cuda, cuMemsetD8_v2(to.0, byte, len as usize)) }
     }
 
+    unsafe fn copy_rectangle(&self, rectangle: &Rectangle) -> Result<bool> {
+        // SAFETY: by the caller.
+        unsafe { rectangle::copy(self.cuda, rectangle) }
+    }
+
+    fn finish_copies(&self) -> Result<()> {
+        // SAFETY: takes no pointer.
+        unsafe { call!(self.cuda, cuStreamSynchronize(DEFAULT_STREAM)) }
+    }
+
+    fn allocate_pinned(&self, len: u64) -> Result<DeviceAddr> {
+        host_memory::allocate_pinned(self.cuda, len)
+    }
+
+    fn free_pinned(&self, start: DeviceAddr) -> Result<()> {
+        host_memory::free_pinned(self.cuda, start)
+    }
+
     fn load(&self, image: &Image<PtxCode>) -> Result<Loaded<Self>> {
         let module = Module::load(self.cuda, &image.code)?;
         self.set_clock(&module)?;
+        let regions = module.regions(image, self.max_shared_bytes, self.install_mailbox(image, &module)?)?;
         Ok(Loaded {
-            kernels: module.regions(image, self.max_shared_bytes)?,
+            kernels: regions.into_iter().map(Some).collect(),
             variables: image
                 .code
                 .variables
@@ -161,13 +236,61 @@ impl Gpu for CudaGpu {
         kernel.geometry(request, self.capacity)
     }
 
-    fn scratch_bytes(&self, _: &Kernel, geometry: Geometry) -> u64 {
-        Kernel::stack_bytes(geometry)
+    fn dimensions(
+        &self,
+        named: &Named<Kernel>,
+        request: Dimensions,
+        defaults: Dimensions,
+    ) -> Result<Dimensions> {
+        named.kernel.dimensions(self.cuda, &named.name, request, defaults)
     }
 
-    /// Waits for the whole context, as the stock plugin does: programs count on that for cuBLAS's work.
-    fn run(&self, kernel: &Kernel, launch: Launch) -> Result<Ending> {
-        kernel.launch(self.cuda, launch)?;
-        self.wait_until_idle().map(|()| Ending::Returned)
+    fn scratch_bytes(&self, _: &Kernel, shape: Shape) -> u64 {
+        Kernel::stack_bytes(shape)
+    }
+
+    /// The waits are the stock plugin's: programs count on OpenMP's to finish cuBLAS's work.
+    fn run(&self, kernel: &Kernel, launch: Launch, host: &dyn Fn(HostCall) -> Result<()>) -> Result<Ending> {
+        if launch.aside {
+            self.run_aside(kernel, launch, host)?;
+        } else {
+            kernel.launch(self.cuda, launch, DEFAULT_STREAM)?;
+            let waited = match launch.shape {
+                Shape::OpenMp(_) => self.wait_until_idle(),
+                Shape::OpenAcc(_) => self.finish_copies(),
+            };
+            waited.map_err(Error::conclusive)?;
+        }
+        Ok(Ending::Returned)
+    }
+
+    fn create_stream(&self) -> Result<Option<Box<dyn Stream<Kernel>>>> {
+        Ok(Some(Box::new(CudaStream::blocking(self.cuda)?)))
+    }
+
+    fn cuda_handles(&self) -> Option<[*mut c_void; 2]> {
+        let device = ptr::from_ref(self.context.device()).cast_mut().cast();
+        Some([device, ptr::with_exposed_provenance_mut(self.context.handle().0)])
+    }
+
+    fn openacc_names(&self) -> Result<Names> {
+        let mut version = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(self.cuda, cuDriverGetVersion(&mut version)) }?;
+        Ok(Names::new(
+            &self.info.name,
+            "Nvidia",
+            &format!("CUDA Driver {}.{}", version / 1000, version % 1000 / 10),
+        ))
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { call!(self.cuda, cuMemGetInfo_v2(&mut free, &mut total)) }.map(|()| Some(free as u64))
+    }
+
+    fn open_interop(&self, preferred: &[Runtime], wants_stream: bool) -> Result<Box<dyn Interop>> {
+        Ok(Box::new(CudaInterop::new(self.cuda, &self.context, preferred, wants_stream)?))
     }
 }

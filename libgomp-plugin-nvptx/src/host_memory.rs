@@ -32,28 +32,22 @@ impl HostMemory {
         index: usize,
         len: u64,
     ) -> Result<DeviceAddr> {
-        let (mut start, len) = (0, len as usize);
-        let pinned = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
-        let managed = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32;
-        // SAFETY: the pointer is to a local.
-        self.in_context(cuda, index, || unsafe {
-            match kind {
-                SharedKind::Pinned => call!(cuda, cuMemHostAlloc(&mut start, len, pinned)),
-                SharedKind::Managed | SharedKind::Resident => {
-                    call!(cuda, cuMemAllocManaged(&mut start, len, managed))
-                }
+        self.in_context(cuda, index, || match kind {
+            SharedKind::Pinned => allocate_pinned(cuda, len),
+            SharedKind::Managed | SharedKind::Resident => {
+                let (mut start, flags) = (0, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32);
+                // SAFETY: the pointer is to a local.
+                unsafe { call!(cuda, cuMemAllocManaged(&mut start, len as usize, flags)) }
+                    .map(|()| DeviceAddr(start))
             }
-        })?;
-        Ok(DeviceAddr(start))
+        })
     }
 
     pub fn free(&self, cuda: &'static Cuda, kind: SharedKind, index: usize, start: DeviceAddr) -> Result<()> {
-        // SAFETY: the driver checks the address.
-        self.in_context(cuda, index, || unsafe {
-            match kind {
-                SharedKind::Pinned => call!(cuda, cuMemFreeHost(start.0)),
-                SharedKind::Managed | SharedKind::Resident => call!(cuda, cuMemFree_v2(start.0)),
-            }
+        self.in_context(cuda, index, || match kind {
+            SharedKind::Pinned => free_pinned(cuda, start),
+            // SAFETY: the driver checks the address.
+            SharedKind::Managed | SharedKind::Resident => unsafe { call!(cuda, cuMemFree_v2(start.0)) },
         })
     }
 
@@ -70,7 +64,12 @@ impl HostMemory {
         self.in_context(cuda, 0, || unsafe { call!(cuda, cuMemHostUnregister(chunk.start.0)) })
     }
 
-    fn in_context(&self, cuda: &'static Cuda, index: usize, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn in_context<T>(
+        &self,
+        cuda: &'static Cuda,
+        index: usize,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let mut contexts = lock(&self.0);
         let context = match contexts.entry(index) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -79,6 +78,18 @@ impl HostMemory {
         let _current = context.visit()?;
         work()
     }
+}
+
+/// In the current context, for all devices.
+pub fn allocate_pinned(cuda: &Cuda, len: u64) -> Result<DeviceAddr> {
+    let (mut start, flags) = (0, sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP);
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(cuda, cuMemHostAlloc(&mut start, len as usize, flags)) }.map(|()| DeviceAddr(start))
+}
+
+pub fn free_pinned(cuda: &Cuda, start: DeviceAddr) -> Result<()> {
+    // SAFETY: the driver checks the address.
+    unsafe { call!(cuda, cuMemFreeHost(start.0)) }
 }
 
 /// Whether the range is inside one allocation that is host-visible, or is on `device`.

@@ -2,15 +2,19 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::{Arc, Mutex};
 
-use gompx_common::call;
 use gompx_common::driver::Launch;
 use gompx_common::error::Result;
-use gompx_common::launch::{Geometry, Request};
+use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
+use gompx_common::sync::lock;
+use gompx_common::{call, debug};
 
-use crate::cuda::{Cuda, DEFAULT_STREAM, FunctionHandle};
+use crate::cuda::{Cuda, FunctionHandle, StreamHandle};
+use crate::gangs::{self, Occupancy};
+use crate::mailbox::Mailbox;
 
-const WARP: u32 = 32;
+pub const WARP: u32 = 32;
 /// The device's libgcc has room for this many stack pointers a team.
 const MAX_THREADS: u32 = 32;
 const DEFAULT_THREADS: u32 = 8;
@@ -19,12 +23,16 @@ const STACK_BYTES: u64 = 128 << 10;
 pub struct Kernel {
     pub function: FunctionHandle,
     pub entry: Entry,
+    /// Its image's, if that uses reverse offload.
+    pub mailbox: Option<Arc<Mailbox>>,
+    /// The driver's last answer, and the limit that it was for.
+    occupancy: Mutex<Option<(u32, Occupancy)>>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Entry {
-    /// Takes the table of pointers, the base of the stacks and the size of each.
-    Region { registers: u32, max_lanes: u32, low_latency_bytes: u32 },
+    /// Takes the table of pointers and, for OpenMP, the base of the stacks and the size of each.
+    Region { registers: u32, max_lanes: u32, low_latency_bytes: u32, fixed: Dimensions },
     /// One lane, which takes the top of its stack.
     OnSoftStack,
     /// One lane, without arguments.
@@ -39,6 +47,10 @@ pub struct Capacity {
 }
 
 impl Kernel {
+    pub fn new(function: FunctionHandle, entry: Entry, mailbox: Option<Arc<Mailbox>>) -> Self {
+        Self { function, entry, mailbox, occupancy: Mutex::default() }
+    }
+
     /// The stock plugin's choice, since programs can see it. Teams beyond those that fit at once
     /// are not launched: the device loops over them.
     pub fn geometry(&self, request: Request, capacity: Capacity) -> Geometry {
@@ -49,21 +61,67 @@ impl Kernel {
         Geometry { teams: request.teams_or(resident).min(resident), threads }
     }
 
-    pub fn stack_bytes(geometry: Geometry) -> u64 {
-        geometry.total_threads() * STACK_BYTES
+    /// What the compiler has fixed wins over the request.
+    pub fn dimensions(
+        &self,
+        cuda: &Cuda,
+        name: &str,
+        request: Dimensions,
+        defaults: Dimensions,
+    ) -> Result<Dimensions> {
+        let Entry::Region { max_lanes, fixed, .. } = self.entry else { return Ok([1; 3].into()) };
+        let dimensions = gangs::complete(fixed.or(request), defaults, |limit| self.occupancy(cuda, limit))?;
+        gangs::check(name, dimensions, max_lanes)?;
+        // GCC's tests read the dimensions from this line.
+        let Dimensions { gangs, workers, vector } = dimensions;
+        debug!("nvptx_exec: kernel {name}: launch gangs={gangs}, workers={workers}, vectors={vector}");
+        Ok(dimensions)
     }
 
-    /// Queues the kernel on the default stream.
-    pub fn launch(&self, cuda: &Cuda, Launch { geometry, vars, scratch }: Launch) -> Result<()> {
-        let (mut arguments, lanes, shared) = match self.entry {
-            Entry::Region { low_latency_bytes, .. } => {
+    fn occupancy(&self, cuda: &Cuda, limit: u32) -> Result<Occupancy> {
+        let mut known = lock(&self.occupancy);
+        if let Some((_, occupancy)) = known.filter(|&(known_limit, _)| known_limit == limit) {
+            return Ok(occupancy);
+        }
+        let (mut blocks, mut lanes, most) = (0, 0, limit.min(i32::MAX as u32) as i32);
+        // SAFETY: the pointers are to locals.
+        unsafe {
+            call!(
+                cuda,
+                cuOccupancyMaxPotentialBlockSize(
+                    &mut blocks,
+                    &mut lanes,
+                    self.function,
+                    ptr::null(),
+                    0,
+                    most
+                )
+            )
+        }?;
+        Ok(known.insert((limit, Occupancy { blocks: blocks as u32, lanes_each: lanes as u32 })).1)
+    }
+
+    /// OpenACC's kernels use only the hardware's stack.
+    pub fn stack_bytes(shape: Shape) -> u64 {
+        if let Shape::OpenMp(geometry) = shape { geometry.total_threads() * STACK_BYTES } else { 0 }
+    }
+
+    pub fn launch(
+        &self,
+        cuda: &Cuda,
+        Launch { shape, vars, scratch, .. }: Launch,
+        stream: StreamHandle,
+    ) -> Result<()> {
+        let (mut arguments, lanes, shared) = match (self.entry, shape) {
+            (_, Shape::OpenAcc(Dimensions { vector, .. })) => ([vars.0, 0, 0], vector, 0),
+            (Entry::Region { low_latency_bytes, .. }, _) => {
                 ([vars.0, scratch.0, STACK_BYTES], WARP, low_latency_bytes)
             }
-            Entry::OnSoftStack | Entry::Plain => ([scratch.0 + STACK_BYTES, 0, 0], 1, 0),
+            (Entry::OnSoftStack | Entry::Plain, _) => ([scratch.0 + STACK_BYTES, 0, 0], 1, 0),
         };
         let mut pointers = arguments.each_mut().map(|argument| ptr::from_mut(argument).cast::<c_void>());
         let (Geometry { teams, threads }, pointers, extra) =
-            (geometry, pointers.as_mut_ptr(), ptr::null_mut());
+            (shape.geometry(), pointers.as_mut_ptr(), ptr::null_mut());
         // SAFETY: the driver copies as many arguments as the kernel takes, at most three, before it returns.
         unsafe {
             call!(
@@ -77,7 +135,7 @@ impl Kernel {
                     threads,
                     1,
                     shared,
-                    DEFAULT_STREAM,
+                    stream,
                     pointers,
                     extra
                 )
@@ -93,17 +151,18 @@ mod tests {
     use super::*;
 
     fn on_h100(registers: u32, max_lanes: u32, teams: u32, threads: u32) -> (u32, u32) {
-        let entry = Entry::Region { registers, max_lanes, low_latency_bytes: 0 };
+        let entry =
+            Entry::Region { registers, max_lanes, low_latency_bytes: 0, fixed: Dimensions::default() };
         let request = Request { teams: NonZeroU32::new(teams), thread_limit: NonZeroU32::new(threads) };
         let capacity = Capacity { multiprocessors: 132, registers_each: 65536 };
-        let geometry = Kernel { function: FunctionHandle::default(), entry }.geometry(request, capacity);
+        let geometry = Kernel::new(FunctionHandle::default(), entry, None).geometry(request, capacity);
         (geometry.teams, geometry.threads)
     }
 
     #[test]
     fn the_default_fills_the_register_files() {
         assert_eq!(on_h100(64, 1024, 0, 0), (528, 8));
-        assert_eq!(Kernel::stack_bytes(Geometry { teams: 528, threads: 8 }), 528 << 20);
+        assert_eq!(Kernel::stack_bytes(Shape::OpenMp(Geometry { teams: 528, threads: 8 })), 528 << 20);
     }
 
     #[test]

@@ -3,20 +3,25 @@
 mod context;
 mod cuda;
 mod devices;
+mod gangs;
 mod gpu;
 mod host_memory;
+mod interop;
 mod jit;
 mod kernel;
 mod link;
+mod mailbox;
 mod module;
+mod rectangle;
 mod settings;
+mod stream;
 
 use std::ffi::CStr;
 
 use gompx_common::address::{DeviceAddr, Span};
 use gompx_common::boundary::gomp;
 use gompx_common::capability::DeviceInfo;
-use gompx_common::driver::Driver;
+use gompx_common::driver::{Driver, OpenAccDialect};
 use gompx_common::error::{Result, Unavailable};
 use gompx_common::link::SharedKind;
 use gompx_common::sharing::Wish;
@@ -37,6 +42,11 @@ impl Driver for Nvptx {
     const NAME: &'static CStr = c"nvptx";
     const TYPE: u32 = gomp::GOMP_TYPE_NVPTX;
     const VENDOR: &'static CStr = c"NVIDIA";
+    const OPENACC: OpenAccDialect = OpenAccDialect {
+        api: gomp::GOMP_ACC_API_CUDA,
+        freed_bytes: u64::MAX,
+        bad_free: "invalid device address",
+    };
 
     type Gpu = CudaGpu;
 

@@ -7,11 +7,13 @@ use gompx_common::address::{DeviceAddr, Span};
 use gompx_common::driver::Named;
 use gompx_common::error::{Error, Result};
 use gompx_common::image::{Format, Image, PtxCode};
+use gompx_common::launch::Dimensions;
 use gompx_common::{call, log, settings};
 
 use crate::cuda::{Code, Cuda, FunctionAttribute, FunctionHandle, ModuleHandle, Status};
 use crate::kernel::{Entry, Kernel};
 use crate::link::{self, Linked};
+use crate::mailbox::Mailbox;
 use crate::settings::SETTINGS;
 
 /// The device's libgomp writes the pool's header even if nothing is ever allocated.
@@ -38,21 +40,29 @@ impl Module {
         Ok(Self { cuda, handle, linked })
     }
 
-    pub fn regions(&self, image: &Image<PtxCode>, max_shared_bytes: u32) -> Result<Vec<Named<Kernel>>> {
-        let region = |&name: &&CStr| {
+    pub fn regions(
+        &self,
+        image: &Image<PtxCode>,
+        max_shared_bytes: u32,
+        mailbox: Option<Arc<Mailbox>>,
+    ) -> Result<Vec<Named<Kernel>>> {
+        let region = |(&name, &fixed): (&&CStr, &Dimensions)| {
             let function = self.function(name)?;
+            let has_pool = image.format >= Format::Gcc14 && fixed == Dimensions::default();
             let entry = Entry::Region {
                 registers: self.attribute(function, FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
                 max_lanes: self
                     .attribute(function, FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-                low_latency_bytes: match image.format {
-                    Format::Gcc14 => self.reserve_low_latency_pool(function, max_shared_bytes)?,
-                    _ => 0,
+                low_latency_bytes: if has_pool {
+                    self.reserve_low_latency_pool(function, max_shared_bytes)?
+                } else {
+                    0
                 },
+                fixed,
             };
-            Ok(Named::new(name, Kernel { function, entry }))
+            Ok(Named::new(name, Kernel::new(function, entry, mailbox.clone())))
         };
-        image.code.kernels.iter().map(region).collect()
+        image.code.kernels.iter().zip(&image.code.dimensions).map(region).collect()
     }
 
     /// Sizes a kernel's dynamic shared memory. Its static shared memory comes off the limit.
@@ -77,7 +87,7 @@ impl Module {
     pub fn support_kernel(&self, forms: SupportKernel) -> Result<Option<Named<Kernel>>> {
         let found = forms.into_iter().find(|(name, _)| self.linked.mentions(name));
         found
-            .map(|(name, entry)| Ok(Named::new(name, Kernel { function: self.function(name)?, entry })))
+            .map(|(name, entry)| Ok(Named::new(name, Kernel::new(self.function(name)?, entry, None))))
             .transpose()
     }
 

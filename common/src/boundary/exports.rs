@@ -6,9 +6,10 @@ macro_rules! export_plugin {
     ($driver:ty) => {
         const _: () = {
             use ::std::ffi::{c_char, c_int, c_uint, c_void};
+            use ::std::ptr::null_mut;
 
-            use $crate::boundary::gomp::{self, gomp_address_pair};
-            use $crate::boundary::{Exports, private};
+            use $crate::boundary::gomp::{self, gomp_acc_value, gomp_address_pair, gomp_interop};
+            use $crate::boundary::{Arguments, Array, Exports, private};
             use $crate::address::{DeviceAddr, Span};
             use $crate::driver::{Advice, Driver};
             use $crate::link::{Found, Listed, Outcome, PluginLink, SharedKind};
@@ -45,7 +46,15 @@ macro_rules! export_plugin {
                 }
             }
 
-            #[unsafe(export_name = "gompx_plugin_link_1")]
+            $crate::hideable! { gomp, unless PLUGIN.must_hide_async_run();
+                fn GOMP_OFFLOAD_async_run(
+                    device: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void, task: *mut c_void
+                ) -> () {
+                    PLUGIN.async_run(device, kernel, vars, args, task)
+                }
+            }
+
+            #[unsafe(export_name = "gompx_plugin_link_2")]
             static LINK: PluginLink = $crate::link_table! { PluginLink, PLUGIN:
                 listed => listed() -> Listed;
                 is_zero_copy => is_zero_copy(ordinal: usize) -> bool;
@@ -57,6 +66,7 @@ macro_rules! export_plugin {
                 dismiss => dismiss(chunk: Span) -> ();
                 advise => advise(ordinal: usize, range: Span, advice: Advice) -> Outcome;
                 trim => trim() -> ();
+                announce_launch => announce_launch(follows: bool) -> ();
             };
 
             $crate::c_functions! { private:
@@ -89,10 +99,10 @@ macro_rules! export_plugin {
                     version: c_uint,
                     image: *const c_void,
                     table: *mut *mut gomp_address_pair,
-                    _reverse_table: *mut *mut u64,
+                    reverse_table: *mut *mut u64,
                     host_indirect: *const u64
                 ) -> c_int {
-                    PLUGIN.load_image(device, version, image, table, host_indirect)
+                    PLUGIN.load_image(device, version, image, table, reverse_table, host_indirect)
                 }
                 fn GOMP_OFFLOAD_unload_image(device: c_int, _version: c_uint, image: *const c_void) -> bool {
                     PLUGIN.unload_image(device, image)
@@ -113,19 +123,127 @@ macro_rules! export_plugin {
                     PLUGIN.is_accessible(device as usize, DeviceAddr::from_ptr(start), size as u64).into()
                 }
                 fn GOMP_OFFLOAD_host2dev(device: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
-                    PLUGIN.host2dev(device, to, from, size)
+                    PLUGIN.host2dev(device, to, from, size, null_mut())
                 }
                 fn GOMP_OFFLOAD_dev2host(device: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
-                    PLUGIN.dev2host(device, to, from, size)
+                    PLUGIN.dev2host(device, to, from, size, null_mut())
                 }
                 fn GOMP_OFFLOAD_dev2dev(device: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
-                    PLUGIN.dev2dev(device, to, from, size)
+                    PLUGIN.dev2dev(device, to, from, size, null_mut())
                 }
                 fn GOMP_OFFLOAD_memset(device: c_int, to: *mut c_void, byte: c_int, size: usize) -> bool {
                     PLUGIN.memset(device, to, byte, size)
                 }
                 fn GOMP_OFFLOAD_run(device: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void) {
                     PLUGIN.run(device, kernel, vars, args)
+                }
+                fn GOMP_OFFLOAD_memcpy2d(
+                    to_device: c_int, from_device: c_int, width: usize, rows: usize,
+                    to: *mut c_void, to_x: usize, to_y: usize, to_pitch: usize,
+                    from: *const c_void, from_x: usize, from_y: usize, from_pitch: usize
+                ) -> c_int {
+                    PLUGIN.memcpy_rectangle(
+                        Array { ordinal: to_device, origin: to, offset: [to_x, to_y, 0], pitch: to_pitch, height: rows },
+                        Array { ordinal: from_device, origin: from, offset: [from_x, from_y, 0], pitch: from_pitch, height: rows },
+                        [width, rows, 1],
+                    )
+                }
+                fn GOMP_OFFLOAD_memcpy3d(
+                    to_device: c_int, from_device: c_int, width: usize, rows: usize, planes: usize,
+                    to: *mut c_void, to_x: usize, to_y: usize, to_z: usize, to_pitch: usize, to_height: usize,
+                    from: *const c_void, x: usize, y: usize, z: usize, pitch: usize, height: usize
+                ) -> c_int {
+                    PLUGIN.memcpy_rectangle(
+                        Array { ordinal: to_device, origin: to, offset: [to_x, to_y, to_z], pitch: to_pitch, height: to_height },
+                        Array { ordinal: from_device, origin: from, offset: [x, y, z], pitch, height },
+                        [width, rows, planes],
+                    )
+                }
+
+                fn GOMP_OFFLOAD_interop(
+                    object: *mut gomp_interop, device: c_int, action: c_uint, wants_stream: bool, preferences: *const c_char
+                ) {
+                    PLUGIN.interop(object, device, action, wants_stream, preferences)
+                }
+                fn GOMP_OFFLOAD_get_interop_int(object: *mut gomp_interop, property: c_int, status: *mut c_int) -> isize {
+                    PLUGIN.get_interop_int(object, property, status)
+                }
+                fn GOMP_OFFLOAD_get_interop_ptr(object: *mut gomp_interop, property: c_int, status: *mut c_int) -> *mut c_void {
+                    PLUGIN.get_interop_ptr(object, property, status)
+                }
+                fn GOMP_OFFLOAD_get_interop_str(object: *mut gomp_interop, property: c_int, status: *mut c_int) -> *const c_char {
+                    PLUGIN.get_interop_str(object, property, status)
+                }
+                fn GOMP_OFFLOAD_get_interop_type_desc(object: *mut gomp_interop, property: c_int) -> *const c_char {
+                    PLUGIN.get_interop_type_desc(object, property)
+                }
+
+                fn GOMP_OFFLOAD_openacc_exec(
+                    kernel: *mut c_void, count: usize, on_host: *mut *mut c_void, on_device: *mut *mut c_void,
+                    dims: *mut c_uint, _mapping: *mut c_void
+                ) {
+                    PLUGIN.exec(kernel, Arguments { count, on_host, on_device }, dims, null_mut())
+                }
+                fn GOMP_OFFLOAD_openacc_async_exec(
+                    kernel: *mut c_void, count: usize, on_host: *mut *mut c_void, on_device: *mut *mut c_void,
+                    dims: *mut c_uint, _mapping: *mut c_void, queue: *mut c_void
+                ) {
+                    PLUGIN.exec(kernel, Arguments { count, on_host, on_device }, dims, queue)
+                }
+                fn GOMP_OFFLOAD_openacc_create_thread_data(device: c_int) -> *mut c_void {
+                    PLUGIN.create_thread_data(device)
+                }
+                // libgomp insists on it, though with no data it never calls it.
+                fn GOMP_OFFLOAD_openacc_destroy_thread_data(_data: *mut c_void) {}
+                fn GOMP_OFFLOAD_openacc_get_property(device: c_int, property: c_uint) -> gomp_acc_value {
+                    PLUGIN.get_property(device, property)
+                }
+                fn GOMP_OFFLOAD_openacc_async_construct(device: c_int) -> *mut c_void {
+                    PLUGIN.construct_queue(device)
+                }
+                fn GOMP_OFFLOAD_openacc_async_destruct(queue: *mut c_void) -> bool {
+                    PLUGIN.destruct_queue(queue)
+                }
+                fn GOMP_OFFLOAD_openacc_async_test(queue: *mut c_void) -> c_int {
+                    PLUGIN.test_queue(queue)
+                }
+                fn GOMP_OFFLOAD_openacc_async_synchronize(queue: *mut c_void) -> bool {
+                    PLUGIN.synchronize_queue(queue)
+                }
+                fn GOMP_OFFLOAD_openacc_async_serialize(first: *mut c_void, second: *mut c_void) -> bool {
+                    PLUGIN.serialize_queues(first, second)
+                }
+                fn GOMP_OFFLOAD_openacc_async_queue_callback(
+                    queue: *mut c_void, callback: Option<unsafe extern "C" fn(*mut c_void)>, data: *mut c_void
+                ) {
+                    PLUGIN.queue_callback(queue, callback, data)
+                }
+                fn GOMP_OFFLOAD_openacc_async_host2dev(
+                    device: c_int, to: *mut c_void, from: *const c_void, size: usize, queue: *mut c_void
+                ) -> bool {
+                    PLUGIN.host2dev(device, to, from, size, queue)
+                }
+                fn GOMP_OFFLOAD_openacc_async_dev2host(
+                    device: c_int, to: *mut c_void, from: *const c_void, size: usize, queue: *mut c_void
+                ) -> bool {
+                    PLUGIN.dev2host(device, to, from, size, queue)
+                }
+                fn GOMP_OFFLOAD_openacc_async_dev2dev(
+                    device: c_int, to: *mut c_void, from: *const c_void, size: usize, queue: *mut c_void
+                ) -> bool {
+                    PLUGIN.dev2dev(device, to, from, size, queue)
+                }
+                fn GOMP_OFFLOAD_openacc_cuda_get_current_device() -> *mut c_void {
+                    PLUGIN.cuda_handles()[0]
+                }
+                fn GOMP_OFFLOAD_openacc_cuda_get_current_context() -> *mut c_void {
+                    PLUGIN.cuda_handles()[1]
+                }
+                fn GOMP_OFFLOAD_openacc_cuda_get_stream(queue: *mut c_void) -> *mut c_void {
+                    PLUGIN.get_stream(queue)
+                }
+                fn GOMP_OFFLOAD_openacc_cuda_set_stream(queue: *mut c_void, stream: *mut c_void) -> c_int {
+                    PLUGIN.set_stream(queue, stream)
                 }
             }
         };

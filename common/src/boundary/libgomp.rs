@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 
-use crate::settings;
+use crate::{link, settings};
 
 /// For each release, newest first, a symbol that it introduced and that symbol's version.
 const MARKERS: [(u32, &CStr, &CStr); 5] = [
@@ -55,12 +55,34 @@ impl Libgomp {
         settings::count(c"GOMPX_LIBGOMP_VERSION", 12..=16).map(|release| Self { release, base: 0 })
     }
 
+    /// # Safety
+    /// `F` is the type of a pointer to that function.
+    pub(super) unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
+        // SAFETY: the loader's names are C strings, and the rest is by the caller.
+        unsafe {
+            let symbol = match object_at(std::ptr::without_provenance(self.base)) {
+                Some(object) => link::loaded_symbol(CStr::from_ptr(object.dli_fname), name),
+                None => libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()),
+            };
+            (!symbol.is_null()).then(|| std::mem::transmute_copy(&symbol))
+        }
+    }
+
     /// What `GOMP_OFFLOAD_version` must answer.
     pub fn plugin_version(self) -> u32 {
         (self.release - 11).min(3)
     }
 
     pub fn passes_requirements(self) -> bool {
+        self.release >= 13
+    }
+
+    pub fn takes_reverse_table(self) -> bool {
+        self.release >= 13
+    }
+
+    /// Whether it puts the pointers of an OpenACC region on the device itself.
+    pub fn uploads_openacc_arguments(self) -> bool {
         self.release >= 13
     }
 

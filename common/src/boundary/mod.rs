@@ -1,31 +1,40 @@
 //! Where libgomp's C calls become Rust, and where its releases' differences end.
 
+mod callbacks;
+mod copies;
 mod exports;
 mod guard;
+mod interop;
 mod libgomp;
 mod listing;
+mod openacc;
+mod profiling;
+mod queues;
+mod regions;
 mod shared_memory;
 mod startup;
 mod symbols;
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use gompx_capi::{gomp, private};
 
+use self::callbacks::Callbacks;
+pub use self::copies::Array;
 use self::guard::entry;
 pub use self::libgomp::Libgomp;
 pub use self::listing::list_devices;
+pub use self::openacc::Arguments;
 use self::startup::{Hardware, Mechanism, Started};
-use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
+use crate::address::{DeviceAddr, Span};
 use crate::capability::Requires;
-use crate::device::{Device, KernelHandle, Table};
-use crate::driver::{Driver, Ending, Gpu};
+use crate::device::{Device, Table};
+use crate::driver::{Driver, Gpu};
 use crate::error::{Error, Result};
 use crate::heap::Heaps;
 use crate::image::{Image, ImageId};
-use crate::launch::Request;
 use crate::link::PluginLink;
 use crate::sharing::Wish;
 use crate::{debug, log};
@@ -34,6 +43,7 @@ use crate::{debug, log};
 pub struct Exports<D: Driver> {
     /// The first libgomp to load the plugin, unless it was not recognised.
     libgomp: OnceLock<Option<Libgomp>>,
+    callbacks: OnceLock<Callbacks>,
     /// `None` without a working driver.
     hardware: OnceLock<Option<Hardware<D>>>,
     mechanism: OnceLock<Mechanism>,
@@ -47,6 +57,7 @@ impl<D: Driver> Exports<D> {
     pub const fn new() -> Self {
         Self {
             libgomp: OnceLock::new(),
+            callbacks: OnceLock::new(),
             hardware: OnceLock::new(),
             mechanism: OnceLock::new(),
             started: OnceLock::new(),
@@ -78,7 +89,7 @@ impl<D: Driver> Exports<D> {
     pub fn get_caps(&self) -> c_uint {
         let sets_flag = |&libgomp| entry(|| Ok(matches!(self.mechanism(libgomp), Mechanism::Flag)));
         let shares = self.libgomp.get().and_then(Option::as_ref).and_then(sets_flag) == Some(true);
-        gomp::GOMP_CAP_OPENMP | if shares { gomp::GOMP_CAP_SHARED_MEMORY } else { 0 }
+        gomp::GOMP_CAP_OPENMP | gomp::GOMP_CAP_OPENACC | if shares { gomp::GOMP_CAP_SHARED_MEMORY } else { 0 }
     }
 
     /// The first call fixes the list: OpenACC asks again with a mask of 0, and indexes by the answer.
@@ -120,13 +131,14 @@ impl<D: Driver> Exports<D> {
     }
 
     /// # Safety
-    /// The arguments are libgomp's. `host_indirect` is junk if its release does not pass it.
+    /// The arguments are libgomp's. The last two are junk if its release does not pass them.
     pub unsafe fn load_image(
         &self,
         ordinal: c_int,
         version: c_uint,
         data: *const c_void,
         table: *mut *mut gomp::gomp_address_pair,
+        reverse_table: *mut *mut u64,
         host_indirect: *const u64,
     ) -> c_int {
         let entries = entry(|| {
@@ -139,6 +151,11 @@ impl<D: Driver> Exports<D> {
             let loaded = started
                 .plugin
                 .with_device(ordinal as usize, |device| device.load(&image, &host_variables))?;
+            if started.libgomp.takes_reverse_table() && !reverse_table.is_null() {
+                let copy = loaded.host_functions.as_deref().map(malloc_copy).transpose()?;
+                // SAFETY: libgomp passes somewhere to store it.
+                unsafe { reverse_table.write(copy.unwrap_or_default()) };
+            }
             let pairs = address_pairs(loaded, started.libgomp);
             // SAFETY: libgomp passes somewhere to store the table.
             unsafe { table.write(malloc_copy(&pairs)?) };
@@ -153,56 +170,20 @@ impl<D: Driver> Exports<D> {
     }
 
     pub fn alloc(&self, ordinal: c_int, size: usize) -> *mut c_void {
-        self.on_device(ordinal, |device| device.allocate(size as u64))
-            .map_or(ptr::null_mut(), DeviceAddr::as_ptr)
+        let block = self.on_device(ordinal, |device| device.allocate(size as u64));
+        block.inspect(|&block| self.profile_allocation(block, size as u64)).unwrap_or_default().as_ptr()
     }
 
     pub fn free(&self, ordinal: c_int, block: *mut c_void) -> bool {
-        self.on_device(ordinal, |device| device.free(DeviceAddr::from_ptr(block))).is_some()
+        let block = DeviceAddr::from_ptr(block);
+        let freed =
+            self.on_device(ordinal, |device| device.free(block).map_err(openacc::in_stock_words::<D>));
+        freed.inspect(|()| self.profile_free(block)).is_some()
     }
 
-    /// # Safety
-    /// `from` is null, or readable for `size` bytes until this returns.
-    pub unsafe fn host2dev(&self, ordinal: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
-        // SAFETY: by the caller.
-        let from = unsafe { HostSource::new(from, size) };
-        self.on_device(ordinal, |device| device.upload(DeviceAddr::from_ptr(to), from)).is_some()
-    }
-
-    /// # Safety
-    /// `to` is null, or writable for `size` bytes until this returns.
-    pub unsafe fn dev2host(&self, ordinal: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
-        // SAFETY: by the caller.
-        let to = unsafe { HostTarget::new(to, size) };
-        self.on_device(ordinal, |device| device.download(to, DeviceAddr::from_ptr(from))).is_some()
-    }
-
-    pub fn dev2dev(&self, ordinal: c_int, to: *mut c_void, from: *const c_void, size: usize) -> bool {
-        let (to, from) = (DeviceAddr::from_ptr(to), DeviceAddr::from_ptr(from));
-        self.on_device(ordinal, |device| device.copy(to, from, size)).is_some()
-    }
-
-    pub fn memset(&self, ordinal: c_int, to: *mut c_void, byte: c_int, size: usize) -> bool {
-        self.on_device(ordinal, |device| device.fill(DeviceAddr::from_ptr(to), byte as u8, size)).is_some()
-    }
-
-    /// Exits on failure, since it cannot report one. No lock of libgomp's or ours is held by then.
-    ///
-    /// # Safety
-    /// `kernel` is from a loaded image's table, and `args` is a list that ends in null.
-    pub unsafe fn run(&self, ordinal: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void) {
-        // SAFETY: by the caller; `decode` reads no further than the end.
-        let (kernel, request) = unsafe {
-            (
-                &*kernel.cast::<KernelHandle<D::Gpu>>(),
-                Request::decode((0..).map(|index| *args.add(index) as isize)),
-            )
-        };
-        match self.on_device(ordinal, |device| device.run(kernel, request, DeviceAddr::from_ptr(vars))) {
-            Some(Ending::Returned) => {}
-            Some(Ending::Exited(status)) => std::process::exit(status.into()),
-            None => std::process::exit(libc::EXIT_FAILURE),
-        }
+    fn callbacks(&self) -> &Callbacks {
+        self.callbacks
+            .get_or_init(|| self.libgomp.get().copied().flatten().map(Callbacks::of).unwrap_or_default())
     }
 
     fn mechanism(&self, libgomp: Libgomp) -> &Mechanism {
@@ -218,7 +199,11 @@ impl<D: Driver> Exports<D> {
         self.started.get().and_then(Option::as_ref).ok_or(Error::NotOpen)
     }
 
-    fn on_device<T>(&self, ordinal: c_int, work: impl FnOnce(&Device<D::Gpu>) -> Result<T>) -> Option<T> {
+    fn on_device<T>(
+        &self,
+        ordinal: c_int,
+        work: impl FnOnce(&Arc<Device<D::Gpu>>) -> Result<T>,
+    ) -> Option<T> {
         entry(|| self.started()?.plugin.with_device(ordinal as usize, work))
     }
 }

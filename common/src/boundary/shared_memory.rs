@@ -132,6 +132,14 @@ impl<D: Driver> Exports<D> {
         }
     }
 
+    /// The other vendor's, if libgomp listed them first.
+    pub(super) fn devices_before_ours(&self) -> c_int {
+        let theirs = self.peer().map(|peer| (peer.listed)());
+        theirs
+            .filter(|theirs| theirs.at_nanos < self.listed().at_nanos)
+            .map_or(0, |theirs| theirs.count as c_int)
+    }
+
     fn supply(&'static self) -> Supply<D> {
         Supply { plugin: self.listed_plugin(), peer: self.peer() }
     }

@@ -1,18 +1,25 @@
 //! Loading and unloading images.
 
 use std::ffi::CStr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ptr;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::Device;
+use super::{Device, indirect};
 use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
+use crate::capability::Requires;
 use crate::debug;
 use crate::driver::{Ending, Gpu, Loaded, Named};
 use crate::error::{Error, Result};
 use crate::image::{Format, Image, ImageId};
-use crate::launch::Geometry;
+use crate::launch::{Geometry, Shape};
 use crate::program::HostVariable;
 use crate::sync::lock;
+use crate::worker::Worker;
+
+/// How long `exit` waits for `nowait` kernels. Their results are lost anyway, but not what they print.
+const GRACE: Duration = Duration::from_secs(2);
 
 pub type Images<G> = Vec<LoadedImage<G>>;
 
@@ -20,27 +27,44 @@ pub struct LoadedImage<G: Gpu> {
     id: ImageId,
     module: G::Module,
     /// libgomp holds pointers to these.
-    kernels: Box<[KernelHandle<G>]>,
+    kernels: Box<[Option<KernelHandle<G>>]>,
+    shared: Arc<Shared>,
     variables: Vec<Span>,
     destructor: Option<Named<G::Kernel>>,
-    indirect_map: Option<DeviceAddr>,
+    indirect_table: Option<DeviceAddr>,
 }
 
 /// What libgomp hands back to `run`.
-pub struct KernelHandle<G: Gpu> {
-    pub(super) named: Named<G::Kernel>,
-    pub(super) icvs: Option<Span>,
-    /// Shared by an image's kernels. Team 0 builds a table of indirect functions during the
-    /// image's first launch, and the other teams do not wait for it.
-    pub(super) must_run_alone: Arc<AtomicBool>,
+pub type KernelHandle<G> = Arc<Region<G>>;
+
+pub struct Region<G: Gpu> {
+    pub named: Named<G::Kernel>,
+    pub(super) image: Arc<Shared>,
+}
+
+/// What an image's kernels have in common.
+pub(super) struct Shared {
+    /// Held while an OpenMP kernel runs: the device's libgomp keeps a launch's team count and ICVs in globals.
+    pub turn: Mutex<Turn>,
+    pub icvs: Option<Span>,
+    pub calls_the_host: bool,
+    /// Runs the `nowait` regions.
+    pub background: Worker,
+}
+
+pub(super) struct Turn {
+    /// Team 0 hashes the `indirect` functions during the first launch, and the other teams do not wait for it.
+    pub must_run_alone: bool,
 }
 
 /// What libgomp learns of an image.
 pub struct Table<G: Gpu> {
-    /// Valid until the image is unloaded.
+    /// Valid until the image is unloaded. Null makes libgomp run the region on the host.
     pub kernels: Vec<*const KernelHandle<G>>,
     pub variables: Vec<Span>,
     pub icvs: Option<DeviceAddr>,
+    /// For each kernel, how the device names it in a reverse offload, or zero. `None` if there is no such region.
+    pub host_functions: Option<Vec<u64>>,
 }
 
 impl<G: Gpu> Device<G> {
@@ -63,7 +87,13 @@ impl<G: Gpu> Device<G> {
             c"__gomp_additional_icvs"
         })?;
         let icv_block = icvs.map(|copy| self.icvs.attach(&self.gpu, image.id, copy)).transpose()?.flatten();
-        let indirect_map = self.map_indirect_functions(image.host_indirect, find)?;
+        let (indirect_table, must_run_alone) =
+            self.map_indirect_functions(image.host_indirect, find)?.unzip();
+        let host_functions = match image.requires.contains(Requires::REVERSE_OFFLOAD) {
+            true => self.read_table(find(G::REVERSE_TABLE)?, kernels.len())?,
+            false => None,
+        };
+        let host_functions = host_functions.filter(|table| table.iter().any(|&address| address != 0));
         variables.iter().for_each(|&variable| lock(&self.variables).insert(variable));
         for (on_host, pointer) in
             host_variables.iter().zip(&variables).filter(|(on_host, _)| on_host.is_link())
@@ -72,37 +102,61 @@ impl<G: Gpu> Device<G> {
         }
         self.run_once(constructor.as_ref())?;
 
-        let must_run_alone = Arc::new(AtomicBool::new(indirect_map.is_some()));
-        let handle = |named| KernelHandle { named, icvs, must_run_alone: must_run_alone.clone() };
+        let shared = Arc::new(Shared {
+            turn: Mutex::new(Turn { must_run_alone: must_run_alone == Some(true) }),
+            icvs,
+            calls_the_host: host_functions.is_some(),
+            background: Worker::default(),
+        });
+        let region = |named| Arc::new(Region { named, image: shared.clone() });
+        let kernels = kernels.into_iter().map(|named| named.map(region)).collect();
         let mut images = lock(&self.images);
-        let kernels = kernels.into_iter().map(handle).collect();
-        images.push(LoadedImage { id: image.id, module, kernels, variables, destructor, indirect_map });
+        images.push(LoadedImage {
+            id: image.id,
+            module,
+            kernels,
+            shared,
+            variables,
+            destructor,
+            indirect_table,
+        });
         let loaded = &images[images.len() - 1];
-        let kernels = loaded.kernels.iter().map(std::ptr::from_ref).collect();
-        Ok(Table { kernels, variables: loaded.variables.clone(), icvs: icv_block })
+        let kernels =
+            loaded.kernels.iter().map(|kernel| kernel.as_ref().map_or(ptr::null(), ptr::from_ref)).collect();
+        Ok(Table { kernels, variables: loaded.variables.clone(), icvs: icv_block, host_functions })
     }
 
-    /// Gives the device `(host, device)` pairs of function addresses, ended by a zero.
+    /// Returns the table's block, and whether the device has yet to hash it.
     fn map_indirect_functions(
         &self,
         on_host: &[u64],
         find: impl Fn(&CStr) -> Result<Option<Span>>,
-    ) -> Result<Option<DeviceAddr>> {
+    ) -> Result<Option<(DeviceAddr, bool)>> {
         if on_host.is_empty() {
             return Ok(None);
         }
-        let (Some(table), Some(pointer)) = (find(G::INDIRECT_TABLE)?, find(c"__gomp_indirect_addr_map")?)
-        else {
+        let Some(on_device) = self.read_table(find(G::INDIRECT_TABLE)?, on_host.len())? else {
+            return Ok(None);
+        };
+        let pairs = on_host.iter().zip(on_device).map(|(&host, device)| [host, device]);
+        let (pointer, words, is_a_list) = if let Some(pointer) = find(c"__gomp_indirect_addr_hmap")? {
+            (pointer, indirect::hash_table(pairs), false)
+        } else if let Some(pointer) = find(c"__gomp_indirect_addr_map")? {
+            (pointer, indirect::list(pairs), true)
+        } else {
             return Ok(None); // No device code makes an indirect call.
         };
-        let mut on_device = vec![0_u64; on_host.len()];
-        self.gpu.download(HostTarget::of(&mut on_device), table.start)?;
-        let pairs = on_host.iter().zip(on_device).flat_map(|(&host, device)| [host, device]);
-        let words = Vec::from_iter(pairs.chain([0]));
-        let map = lock(&self.pool).allocate(&self.gpu, size_of_val(&*words) as u64)?;
-        self.gpu.upload(map, HostSource::of(&words))?;
-        self.gpu.upload(pointer.start, HostSource::of(&[map.0]))?;
-        Ok(Some(map))
+        let table = lock(&self.pool).allocate(&self.gpu, size_of_val(&*words) as u64)?;
+        self.gpu.upload(table, HostSource::of(&words))?;
+        self.gpu.upload(pointer.start, HostSource::of(&[table.0]))?;
+        Ok(Some((table, is_a_list)))
+    }
+
+    fn read_table(&self, table: Option<Span>, count: usize) -> Result<Option<Vec<u64>>> {
+        let Some(table) = table.filter(|_| count > 0) else { return Ok(None) };
+        let mut words = vec![0; count];
+        self.gpu.download(HostTarget::of(&mut words), table.start)?;
+        Ok(Some(words))
     }
 
     pub fn unload(&self, id: ImageId) -> Result<()> {
@@ -117,14 +171,24 @@ impl<G: Gpu> Device<G> {
         images.into_iter().rev().try_for_each(|image| self.dispose(image))
     }
 
+    /// Gives the `nowait` kernels a while to end. One may be waiting for the host, and never will.
+    pub fn abandon_background(&self) {
+        let images = Vec::from_iter(lock(&self.images).iter().map(|image| image.shared.clone()));
+        images.iter().filter(|_| !self.is_stopped()).for_each(|image| image.background.finish_within(GRACE));
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
+
     fn dispose(&self, image: LoadedImage<G>) -> Result<()> {
-        if !self.stopped.load(Ordering::Relaxed) {
+        if !self.is_stopped() {
+            // `acc_shutdown` and `dlclose` do not wait for the image's kernels.
+            self.drain_queues()?;
+            image.shared.background.ticket().wait();
             self.run_once(image.destructor.as_ref())?;
         }
         self.icvs.detach(image.id);
         image.variables.iter().for_each(|variable| _ = lock(&self.variables).remove(variable.start));
-        if let Some(map) = image.indirect_map {
-            lock(&self.pool).free(&self.gpu, map)?;
+        if let Some(table) = image.indirect_table {
+            lock(&self.pool).free(&self.gpu, table)?;
         }
         // Copies to the image's variables may still be queued.
         self.gpu.wait_until_idle()?;
@@ -135,12 +199,9 @@ impl<G: Gpu> Device<G> {
     /// Runs constructors or destructors. libgomp holds its device lock, so this must not exit.
     fn run_once(&self, kernel: Option<&Named<G::Kernel>>) -> Result<()> {
         let Some(kernel) = kernel else { return Ok(()) };
-        let _running = lock(&self.running);
-        match self.launch(kernel, Geometry::SINGLE, DeviceAddr::NULL)? {
+        match self.launch_plainly(kernel, Shape::OpenMp(Geometry::SINGLE), DeviceAddr::NULL)? {
             Ending::Returned => Ok(()),
-            Ending::Exited(status) => {
-                Err(Error::Explained(format!("kernel {} called exit({status})", kernel.name)))
-            }
+            Ending::Exited(status) => Err(Error::Exit { kernel: kernel.name.clone(), status }),
         }
     }
 }

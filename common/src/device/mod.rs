@@ -2,39 +2,51 @@
 
 mod icvs;
 mod images;
+mod indirect;
 mod memory;
+mod openacc;
+mod reverse;
 mod run;
+mod transfer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use self::icvs::Icvs;
 use self::images::Images;
 pub use self::images::{KernelHandle, Table};
+pub use self::reverse::RunOnHost;
+pub use self::run::Target;
+pub use self::transfer::Transfer;
 use crate::driver::Gpu;
 use crate::error::Result;
 use crate::pool::{Pool, Spans};
+use crate::queue::Queue;
+use crate::ring::Ring;
 use crate::sync::lock;
 
 /// As the drivers' own allocators promise.
 const ALIGNMENT: u64 = 256;
 
-/// Locks are taken in the order of the fields.
+/// Locks are taken in the order of the fields, and after those of an image or a queue.
 pub struct Device<G: Gpu> {
     gpu: G,
     /// How messages name the device.
-    label: String,
+    pub label: String,
     /// Any host address is also a device address.
     zero_copy: Arc<AtomicBool>,
     images: Mutex<Images<G>>,
-    /// Held while a kernel runs: the device's libgomp keeps a launch's team count and ICVs in globals.
-    running: Mutex<()>,
+    queues: Mutex<Vec<Arc<Queue<G>>>>,
     icvs: Icvs,
     /// The `declare target` variables of all images.
     variables: Mutex<Spans>,
     pool: Mutex<Pool>,
+    /// Made at its first use, and `None` if there was no pinned memory for it.
+    ring: OnceLock<Option<Mutex<Ring>>>,
     /// A kernel has failed or called `exit`, so no more device code may run.
     stopped: AtomicBool,
+    /// libgomp has finished with the device, and nobody waits for its `nowait` kernels any more.
+    abandoned: AtomicBool,
 }
 
 impl<G: Gpu> Device<G> {
@@ -44,38 +56,68 @@ impl<G: Gpu> Device<G> {
             label,
             zero_copy,
             images: Mutex::new(Images::new()),
-            running: Mutex::default(),
+            queues: Mutex::default(),
             icvs: Icvs::new(),
             variables: Mutex::default(),
             pool: Mutex::new(Pool::new(pool_limit, ALIGNMENT)),
+            ring: OnceLock::new(),
             stopped: AtomicBool::new(false),
+            abandoned: AtomicBool::new(false),
         }
     }
 
-    /// Runs the images' destructors and gives everything back.
-    pub fn close(self) -> Result<()> {
-        // Then the process is ending, and the handles are dead. The cause has been reported.
-        if self.stopped.load(Ordering::Relaxed) || self.gpu.was_reset() {
+    /// Runs the images' destructors and gives everything back. A device that is dead, or that
+    /// another thread still uses, is left to the driver: the process is ending then.
+    pub fn close(self: Arc<Self>) -> Result<()> {
+        if !self.is_alive() || Arc::strong_count(&self) > 1 {
             std::mem::forget(self);
             return Ok(());
         }
-        {
-            let _entered = self.gpu.enter()?;
+        self.entered(|gpu| {
             self.unload_all()?;
-            std::mem::take(&mut *lock(&self.pool)).destroy(&self.gpu)?;
+            std::mem::take(&mut *lock(&self.pool)).destroy(gpu)?;
+            self.ring()
+                .map_or(Ok(()), |ring| gpu.finish_copies().and_then(|()| gpu.free_pinned(lock(ring).start)))
+        })?;
+        Arc::into_inner(self).map_or(Ok(()), |device| device.gpu.close())
+    }
+
+    #[inline]
+    pub fn entered<T>(&self, work: impl FnOnce(&G) -> Result<T>) -> Result<T> {
+        let _entered = self.gpu.enter()?;
+        work(&self.gpu)
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    /// Whether the handles still work. If not, the cause has been reported, or is no fault.
+    pub fn is_alive(&self) -> bool {
+        !self.is_stopped() && !self.gpu.was_reset()
+    }
+
+    /// Tries `attempt` again if it ran out of memory and the pool had some to give back.
+    pub fn making_room<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        match attempt() {
+            Err(error) if error.is_out_of_memory() && lock(&self.pool).trim(&self.gpu)? => attempt(),
+            result => result,
         }
-        self.gpu.close()
     }
 
     fn is_zero_copy(&self) -> bool {
         self.zero_copy.load(Ordering::Relaxed)
     }
 
-    /// Tries `attempt` again if it ran out of memory and the pool had some to give back.
-    fn making_room<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        match attempt() {
-            Err(error) if error.is_out_of_memory() && lock(&self.pool).trim(&self.gpu)? => attempt(),
-            result => result,
-        }
+    fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Relaxed)
+    }
+
+    fn ring(&self) -> Option<&Mutex<Ring>> {
+        self.ring.get()?.as_ref()
     }
 }

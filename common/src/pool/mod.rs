@@ -142,6 +142,10 @@ impl Pool {
         self.obey_limit(driver)
     }
 
+    pub fn idle_bytes(&self) -> u64 {
+        self.idle
+    }
+
     /// Take this before a wait for the whole device, and give it to [`Self::settle`] afterwards.
     pub fn now(&self) -> Moment {
         self.now

@@ -11,8 +11,8 @@ pub const ITERATOR: usize = usize::MAX;
 pub(super) mod kind {
     pub const POINTER: u8 = 0x04;
     pub const DESCRIPTOR: u8 = 0x05;
-    pub const FIRSTPRIVATE: u8 = 0x0c;
-    pub const BY_VALUE: u8 = 0x0d;
+    pub const FIRSTPRIVATE: u8 = gompx_capi::gomp::GOMP_MAP_FIRSTPRIVATE as u8;
+    pub const BY_VALUE: u8 = gompx_capi::gomp::GOMP_MAP_BY_VALUE as u8;
     pub const USE_DEVICE_PTR: u8 = 0x0e;
     pub const ZERO_LENGTH: u8 = 0x0f;
     pub const USE_DEVICE_PTR_IF_PRESENT: u8 = 0x10;

@@ -2,9 +2,10 @@
 
 use gompx_testsuite::{Build, Plugins, Run, Stats, Vendor};
 
-use crate::{file, scratch};
+use crate::{card_with_memory, file, scratch};
 
 const REGIONS: u64 = 2;
+const HSA_WAIT: &str = "hsa_signal_wait_scacquire";
 
 fn cost(run: Run, mode: &str) -> impl Fn(fn(&Stats) -> u64) -> u64 {
     let [short, long] =
@@ -20,11 +21,27 @@ fn small_region(build: Build) -> Run {
 #[test]
 fn a_small_region_on_h100_allocates_nothing_and_blocks_three_times() {
     for (build, mode) in Build::of(Vendor::Nvidia).flat_map(|build| [(build, "plain"), (build, "teams")]) {
-        let each = cost(small_region(build).on("h100"), mode);
+        let each = cost(small_region(build).on("h100").with(Plugins::Alone), mode);
         assert_eq!(each(|stats| stats.allocations), 0);
         assert_eq!(each(|stats| stats.failed_calls), 0);
         assert_eq!(each(|stats| stats.blocking_calls), 3);
         assert_eq!(each(|stats| stats.calls.values().sum::<u64>() - stats.calls_to("cuCtxGetCurrent")), 4);
+    }
+}
+
+/// Once for the kernel, and once for the variable that comes back.
+#[test]
+fn with_the_companion_a_small_region_blocks_twice() {
+    for build in Build::main() {
+        // A software GPU's kernel may outlast one of the timed waits between which the console is drained.
+        let blocking = |run| {
+            cost(run, "plain")(|stats| {
+                stats.blocking_calls + stats.kernels * u64::from(stats.calls_to(HSA_WAIT) > 0)
+                    - stats.calls_to(HSA_WAIT)
+            })
+        };
+        assert_eq!(blocking(small_region(build)), 2, "{build}");
+        assert_eq!(blocking(small_region(build).env("GOMPX_RING_LIMIT", "0")), 3, "{build}");
     }
 }
 
@@ -83,15 +100,7 @@ fn idle_memory_is_capped_at_a_twentieth_of_the_card() {
 fn idle_memory_gives_way_when_the_card_is_nearly_full() {
     let directory = scratch();
     for build in Build::main() {
-        let device = match build.vendor() {
-            Vendor::Nvidia => "[[nvidia]]".into(),
-            Vendor::Amd => format!("[[amd]]\nisa = '{}'", build.target),
-        };
-        let run = build.program("special/nearly_full.c").run().on(file(
-            &directory,
-            "card.toml",
-            device + "\nmemory = '64M'",
-        ));
+        let run = build.program("special/nearly_full.c").run().on(card_with_memory(&directory, build, "64M"));
         let outcome = run.env("GOMPX_POOL_LIMIT", "64M").env("GCN_HEAP_SIZE", "256K").args(["61"]).offloads();
         assert!(outcome.is_quiet().stats.failed_calls > 0, "memory never ran short in {outcome}");
     }

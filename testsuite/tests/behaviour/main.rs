@@ -11,6 +11,8 @@ mod fast_path;
 mod linking;
 mod loading;
 mod mapping_checker;
+mod openacc;
+mod openmp;
 mod settings;
 mod sharing;
 mod simulator;
@@ -18,6 +20,7 @@ mod simulator;
 use std::fs;
 use std::path::PathBuf;
 
+use gompx_testsuite::{Build, Vendor};
 use tempfile::TempDir;
 
 /// Writes a file in `directory`.
@@ -25,6 +28,15 @@ fn file(directory: &TempDir, name: &str, contents: impl AsRef<[u8]>) -> PathBuf 
     let path = directory.path().join(name);
     fs::write(&path, contents).unwrap();
     path
+}
+
+/// A machine file for one device that runs the build's code.
+fn card_with_memory(directory: &TempDir, build: Build, memory: &str) -> PathBuf {
+    let device = match build.vendor() {
+        Vendor::Nvidia => "[[nvidia]]".into(),
+        Vendor::Amd => format!("[[amd]]\nisa = '{}'", build.target),
+    };
+    file(directory, "card.toml", format!("{device}\nmemory = '{memory}'"))
 }
 
 fn scratch() -> TempDir {

@@ -1,0 +1,89 @@
+//! The events of OpenACC's profiling interface that a plugin raises.
+
+use std::cell::Cell;
+use std::ffi::CString;
+use std::ptr;
+
+use gompx_capi::gomp::{self, gomp_acc_event, gomp_acc_thread};
+
+use super::{Exports, openacc};
+use crate::address::DeviceAddr;
+use crate::driver::Driver;
+use crate::launch::Dimensions;
+
+thread_local! {
+    static IS_MUTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For a queue's callback, which has nothing to do with the construct that its thread is in.
+pub fn muted(work: impl FnOnce()) {
+    let before = IS_MUTED.replace(true);
+    work();
+    IS_MUTED.set(before);
+}
+
+impl<D: Driver> Exports<D> {
+    pub(super) fn profile_allocation(&self, block: DeviceAddr, len: u64) {
+        self.raise(&mut event(gomp::GOMP_ACC_EVENT_ALLOC, [len, 0, block.0]));
+    }
+
+    pub(super) fn profile_free(&self, block: DeviceAddr) {
+        self.raise(&mut event(gomp::GOMP_ACC_EVENT_FREE, [D::OPENACC.freed_bytes, 0, block.0]));
+    }
+
+    pub(super) fn profile_launch<T>(
+        &self,
+        name: &str,
+        dimensions: Dimensions,
+        launch: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        if self.listened_thread().is_none() {
+            return launch();
+        }
+        let (name, Dimensions { gangs, workers, vector }) =
+            (CString::new(name).unwrap_or_default(), dimensions);
+        let start = event(gomp::GOMP_ACC_EVENT_LAUNCH_START, [gangs, workers, vector].map(u64::from));
+        // One record serves both events, since a tool may leave its own data in it.
+        let mut event = gomp_acc_event { name: name.as_ptr(), ..start };
+        self.raise(&mut event);
+        let launched = launch()?;
+        event.type_ = gomp::GOMP_ACC_EVENT_LAUNCH_END;
+        self.raise(&mut event);
+        Some(launched)
+    }
+
+    #[inline]
+    fn listened_thread(&self) -> Option<gomp_acc_thread> {
+        openacc::attached_device().filter(|_| !IS_MUTED.get())?;
+        // SAFETY: the record is null or this thread's.
+        unsafe {
+            self.callbacks().openacc_thread?().as_ref().copied().filter(|thread| !thread.event_type.is_null())
+        }
+    }
+
+    #[inline]
+    fn raise(&self, event: &mut gomp_acc_event) {
+        let Some((thread, tell_tools)) = self.listened_thread().zip(self.callbacks().tell_tools) else {
+            return;
+        };
+        // SAFETY: both records belong to the construct that this thread is in.
+        unsafe {
+            thread.event_type.write(event.type_);
+            thread.api.write(D::OPENACC.api);
+            tell_tools(thread.event_type, event, thread.api);
+        }
+    }
+}
+
+/// As with the stock plugins, it is an implicit event of a `parallel` construct.
+fn event(type_: u32, values: [u64; 3]) -> gomp_acc_event {
+    gomp_acc_event {
+        type_,
+        valid_bytes: size_of::<gomp_acc_event>() as u32,
+        parent_construct: 0,
+        is_implicit: 1,
+        tool_data: ptr::null_mut(),
+        name: ptr::null(),
+        values,
+    }
+}

@@ -1,0 +1,179 @@
+//! Copies and fills. A queue checks one when it is asked for, and carries it out later.
+
+use std::ffi::c_void;
+use std::sync::Mutex;
+
+use super::Device;
+use super::memory::Side;
+use crate::address::{DeviceAddr, HostSource, HostTarget};
+use crate::driver::Gpu;
+use crate::error::{Error, Result};
+use crate::rectangle::Rectangle;
+use crate::ring::{self, Ring};
+use crate::sync::lock;
+use crate::{debug, log};
+
+pub enum Transfer<'a> {
+    Upload { to: DeviceAddr, from: HostSource<'a> },
+    Download { to: HostTarget<'a>, from: DeviceAddr },
+    Within { to: DeviceAddr, from: DeviceAddr, len: usize },
+}
+
+/// The sides of the ends that were named as the device's.
+#[derive(Clone, Copy)]
+pub struct Route {
+    to: Option<Side>,
+    from: Option<Side>,
+}
+
+impl Route {
+    pub fn needs_the_host(self) -> bool {
+        [self.to, self.from].contains(&Some(Side::Host))
+    }
+}
+
+impl<G: Gpu> Device<G> {
+    /// `launch_follows` says that nobody looks at the data before this thread's next kernel has ended.
+    pub fn transfer(&self, transfer: Transfer, launch_follows: bool) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        match transfer {
+            Transfer::Upload { to, from } if self.icvs.is_block(to, from.size()) => {
+                self.icvs.write(&self.gpu, from)
+            }
+            Transfer::Download { to, from } if self.icvs.is_block(from, to.size()) => {
+                self.icvs.read(&self.gpu, to)
+            }
+            transfer => {
+                let Some(route) = self.check(&transfer)? else { return Ok(()) };
+                if let Transfer::Upload { to, from } = transfer
+                    && launch_follows
+                    && route.to == Some(Side::Own)
+                    && self.upload_through_ring(to, from)?
+                {
+                    return Ok(());
+                }
+                self.carry_out(transfer, route)
+            }
+        }
+    }
+
+    /// `None` if there is nothing to copy. The caller has entered the device.
+    pub fn check(&self, transfer: &Transfer) -> Result<Option<Route>> {
+        Ok(match *transfer {
+            Transfer::Upload { to, from } => {
+                self.check_ends(to, from.as_ptr(), from.size())?.map(|to| Route { to: Some(to), from: None })
+            }
+            Transfer::Download { ref to, from } => self
+                .check_ends(from, to.as_ptr(), to.size())?
+                .map(|from| Route { to: None, from: Some(from) }),
+            Transfer::Within { len: 0, .. } => None,
+            Transfer::Within { to, from, len } => {
+                Some(Route { to: Some(self.check_range(to, len)?), from: Some(self.check_range(from, len)?) })
+            }
+        })
+    }
+
+    /// The caller has entered the device, and `route` is from [`Self::check`].
+    pub fn carry_out(&self, transfer: Transfer, route: Route) -> Result<()> {
+        let (direction, to, from, len) = match transfer {
+            Transfer::Upload { to, from } => ("to", to, DeviceAddr::from_ptr(from.as_ptr()), from.size()),
+            Transfer::Download { to, from } => ("from", DeviceAddr::from_ptr(to.as_ptr()), from, to.size()),
+            Transfer::Within { to, from, len } => ("within", to, from, len),
+        };
+        // SAFETY: each is used only for an end that came as host memory, or that can be nothing else.
+        let (target, source) =
+            unsafe { (HostTarget::new(to.as_ptr(), len), HostSource::new(from.as_ptr(), len)) };
+        let copy = || {
+            if route.needs_the_host() {
+                self.gpu.finish_copies()?;
+            }
+            match [route.to, route.from].map(|side| side.filter(|&side| side != Side::Host)) {
+                [None, None] => target.fill_from(source),
+                [Some(_), None] => self.gpu.upload(to, source)?,
+                [None, Some(_)] => self.gpu.download(target, from)?,
+                [Some(Side::Own), Some(Side::Own)] => self.gpu.copy(to, from, len as u64)?,
+                // A queued copy is safe only while the host cannot see its ends.
+                [Some(_), Some(_)] => {
+                    self.gpu.copy(to, from, len as u64).and_then(|()| self.gpu.finish_copies())?
+                }
+            }
+            Ok(())
+        };
+        copy().map_err(|error| self.copy_failed(error, direction, len as u64))
+    }
+
+    pub fn fill(&self, to: DeviceAddr, byte: u8, len: usize) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        if len == 0 {
+            return Ok(());
+        }
+        match self.check_range(to, len)? {
+            Side::Own => self.gpu.fill(to, byte, len as u64),
+            Side::Foreign => self.gpu.fill(to, byte, len as u64).and_then(|()| self.gpu.finish_copies()),
+            // SAFETY: the program named the range, and on this device it can only be host memory.
+            Side::Host => self
+                .gpu
+                .finish_copies()
+                .map(|()| unsafe { HostTarget::new(to.as_ptr(), len) }.fill_with(byte)),
+        }
+    }
+
+    /// False, with nothing copied, if it has to go row by row. That also reports a bad address.
+    ///
+    /// # Safety
+    /// An end that is on the host is valid for all of the rectangle.
+    pub unsafe fn copy_rectangle(&self, rectangle: &Rectangle) -> Result<bool> {
+        let _entered = self.gpu.enter()?;
+        let mut is_host_visible = false;
+        for end in [rectangle.to, rectangle.from].into_iter().filter(|end| end.is_on_device) {
+            match rectangle.reach(end).map(|len| self.check_range(end.start, len as usize)) {
+                Some(Ok(Side::Own)) => {}
+                Some(Ok(Side::Foreign)) => is_host_visible = true,
+                _ => return Ok(false),
+            }
+        }
+        // SAFETY: by the caller.
+        let copied = unsafe { self.gpu.copy_rectangle(rectangle) }.map_err(|error| {
+            self.copy_failed(error, "in rows on", rectangle.width * rectangle.rows * rectangle.planes)
+        })?;
+        if copied && is_host_visible {
+            self.gpu.finish_copies()?;
+        }
+        Ok(copied)
+    }
+
+    fn upload_through_ring(&self, to: DeviceAddr, from: HostSource) -> Result<bool> {
+        let slot_bytes = ring::slot_bytes();
+        if from.size() as u64 > slot_bytes {
+            return Ok(false);
+        }
+        let ring = self.ring.get_or_init(|| {
+            let start = self.gpu.allocate_pinned(ring::SLOTS as u64 * slot_bytes);
+            let start = start
+                .inspect_err(|error| debug!("small uploads will block on {}: {error}", self.label))
+                .ok()?;
+            // SAFETY: the memory is new, and is freed only as the device closes.
+            Some(Mutex::new(unsafe { Ring::new(start, slot_bytes) }))
+        });
+        let Some(ring) = ring else { return Ok(false) };
+        let staged = lock(ring).stage(from, |staged, slot| self.gpu.upload_later(to, staged, slot));
+        staged.map_err(|error| self.copy_failed(error, "to", from.size() as u64))
+    }
+
+    /// `None` if there is nothing to copy.
+    fn check_ends(&self, device: DeviceAddr, host: *const c_void, len: usize) -> Result<Option<Side>> {
+        match DeviceAddr::from_ptr(host) {
+            _ if len == 0 => Ok(None),
+            _ if device == DeviceAddr::NULL => Err(Error::NotDeviceMemory(device)),
+            DeviceAddr::NULL => Err(Error::NullHostAddress),
+            // A block that is associated with itself, or the ICVs in libgomp 13's and 14's shared-memory mode.
+            host if host == device && self.is_host_visible(device, len)? => Ok(None),
+            host if host == device => Err(Error::SameAddress(device)),
+            _ => self.check_range(device, len).map(Some),
+        }
+    }
+
+    fn copy_failed(&self, error: Error, direction: &str, len: u64) -> Error {
+        error.during(format!("cannot copy {} {direction} {}", log::bytes(len), self.label))
+    }
+}

@@ -1,0 +1,169 @@
+//! Copies and fills.
+
+use std::ffi::c_void;
+use std::sync::Mutex;
+
+use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
+use gompx_common::error::Result;
+use gompx_common::rectangle::Rectangle;
+use gompx_common::sync::lock;
+use gompx_common::{call, ring};
+
+use crate::agent::Agent;
+use crate::host_memory::HostMemory;
+use crate::hsa::*;
+use crate::memory::Buffer;
+use crate::rectangle::Engine;
+use crate::settings::SETTINGS;
+use crate::signal::Signal;
+
+/// The runtime locks and unlocks ordinary host memory for each copy, at the cost of two system
+/// calls, so small ones go through a buffer that stays pinned.
+pub struct Copier {
+    hsa: &'static Hsa,
+    host_memory: &'static HostMemory,
+    staging: Mutex<Buffer>,
+    staging_len: usize,
+    agent: &'static Agent,
+    queued: Mutex<Queued>,
+}
+
+/// The uploads that `upload_later` has started. HSA orders nothing by itself, so each waits for the one before.
+#[derive(Default)]
+struct Queued {
+    /// For each slot of the ring, from its first use.
+    signals: Vec<Signal>,
+    /// The slot of the last, unless it is known to have ended.
+    last: Option<usize>,
+}
+
+impl Copier {
+    pub fn new(hsa: &'static Hsa, host_memory: &'static HostMemory, agent: &'static Agent) -> Result<Self> {
+        let staging_len = SETTINGS.staging_limit.max(256 << 10);
+        Ok(Self {
+            hsa,
+            host_memory,
+            staging: Mutex::new(Buffer::on_host(hsa, std::slice::from_ref(agent), staging_len)?),
+            staging_len,
+            agent,
+            queued: Mutex::default(),
+        })
+    }
+
+    pub fn upload_later(&self, to: DeviceAddr, from: HostSource, slot: usize) -> Result<()> {
+        let mut queued = lock(&self.queued);
+        while queued.signals.len() < ring::SLOTS {
+            queued.signals.push(Signal::new(self.hsa)?);
+        }
+        let earlier = queued.last.map(|last| queued.signals[last].handle());
+        let (count, earlier) =
+            (earlier.is_some().into(), earlier.as_ref().map_or(std::ptr::null(), std::ptr::from_ref));
+        let (signal, gpu, host) = (&mut queued.signals[slot], self.agent.handle, self.agent.host);
+        // SAFETY: `from` is pinned, and readable until a later kernel has ended.
+        unsafe {
+            call!(
+                self.hsa,
+                hsa_amd_memory_async_copy(
+                    to.as_ptr(),
+                    gpu,
+                    from.as_ptr(),
+                    host,
+                    from.size(),
+                    count,
+                    earlier,
+                    signal.arm()
+                )
+            )
+        }
+        .inspect_err(|_| signal.disarm())?;
+        queued.last = Some(slot);
+        Ok(())
+    }
+
+    /// What a kernel has to wait for.
+    pub fn last_upload(&self) -> Option<hsa_signal_t> {
+        let queued = lock(&self.queued);
+        queued.last.map(|last| queued.signals[last].handle())
+    }
+
+    pub fn finish(&self) {
+        let mut queued = lock(&self.queued);
+        if let Some(last) = queued.last.take() {
+            queued.signals[last].finish();
+        }
+    }
+
+    /// # Safety
+    /// An end that is on the host is valid for all of the rectangle.
+    pub unsafe fn copy_rectangle(&self, rectangle: &Rectangle) -> Result<bool> {
+        self.finish();
+        let buffer = lock(&self.staging);
+        let staging = Span { start: buffer.start, len: self.staging_len as u64 };
+        // SAFETY: by the caller, and the buffer is ours while it is locked.
+        unsafe { Engine::new(self.hsa, self.agent, staging)?.copy(rectangle) }
+    }
+
+    pub fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
+        // SAFETY: `from` is readable.
+        let direct = || unsafe { self.copy(to.as_ptr(), from.as_ptr(), from.size()) };
+        // The direct copy fails on a read-only page, such as a constant's, which cannot be locked.
+        if self.goes_direct(from.as_ptr(), from.size()) && direct().is_ok() {
+            return Ok(());
+        }
+        let staging = lock(&self.staging);
+        from.chunks(self.staging_len).try_for_each(|(offset, chunk)| {
+            // SAFETY: the buffer is ours while it is locked, and no chunk is longer.
+            unsafe {
+                HostTarget::new(staging.start.as_ptr(), chunk.size()).fill_from(chunk);
+                self.copy(to.offset(offset).as_ptr(), staging.start.as_ptr(), chunk.size())
+            }
+        })
+    }
+
+    pub fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
+        let len = to.size();
+        if self.goes_direct(to.as_ptr(), len) {
+            // SAFETY: `to` is writable.
+            return unsafe { self.copy(to.as_ptr(), from.as_ptr(), len) };
+        }
+        let staging = lock(&self.staging);
+        // SAFETY: the buffer is ours while it is locked, and at least as long as the limit.
+        unsafe {
+            self.copy(staging.start.as_ptr(), from.as_ptr(), len)?;
+            to.fill_from(HostSource::new(staging.start.as_ptr(), len));
+        }
+        Ok(())
+    }
+
+    pub fn copy_on_device(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
+        // SAFETY: both ranges have been checked against their allocations.
+        unsafe { self.copy(to.as_ptr(), from.as_ptr(), len as usize) }
+    }
+
+    /// The runtime fills only aligned words, so the ends are copied.
+    pub fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()> {
+        let head = (to.0.wrapping_neg() % 4).min(len);
+        let words = (len - head) / 4;
+        if words > 0 {
+            self.finish();
+            let (start, word) = (to.offset(head).as_ptr(), u32::from_ne_bytes([byte; 4]));
+            // SAFETY: the range has been checked against its allocation.
+            unsafe { call!(self.hsa, hsa_amd_memory_fill(start, word, words as usize)) }?;
+        }
+        let tail = head + 4 * words;
+        self.upload(to, HostSource::of(&[byte; 3][..head as usize]))?;
+        self.upload(to.offset(tail), HostSource::of(&[byte; 3][..(len - tail) as usize]))
+    }
+
+    fn goes_direct(&self, host: *const c_void, len: usize) -> bool {
+        len > SETTINGS.staging_limit || self.host_memory.is_pinned(DeviceAddr::from_ptr(host))
+    }
+
+    /// # Safety
+    /// Each side that is host memory is valid for `len` bytes.
+    unsafe fn copy(&self, to: *mut c_void, from: *const c_void, len: usize) -> Result<()> {
+        self.finish();
+        // SAFETY: by the caller.
+        unsafe { call!(self.hsa, hsa_memory_copy(to, from, len)) }
+    }
+}

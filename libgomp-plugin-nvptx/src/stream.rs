@@ -1,0 +1,138 @@
+//! CUDA streams: OpenACC's, and those on which a kernel runs aside from the copies.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cudarc::driver::sys::{CUevent_flags, CUstream_flags};
+use gompx_common::address::{DeviceAddr, HostSource, HostTarget};
+use gompx_common::driver::Launch;
+use gompx_common::error::Result;
+use gompx_common::queue::{Mark, Stream};
+use gompx_common::sync::lock;
+use gompx_common::{call, log};
+
+use crate::cuda::{Cuda, DEFAULT_STREAM, EventHandle, StreamHandle};
+use crate::kernel::Kernel;
+
+pub struct CudaStream {
+    cuda: &'static Cuda,
+    /// Kept even if the program's replaces it, since the program may have its handle.
+    own: StreamHandle,
+    in_use: AtomicUsize,
+    spare_events: Mutex<Vec<EventHandle>>,
+}
+
+impl CudaStream {
+    /// One that is ordered with the default stream.
+    pub fn blocking(cuda: &'static Cuda) -> Result<Self> {
+        Self::new(cuda, CUstream_flags::CU_STREAM_DEFAULT)
+    }
+
+    pub fn non_blocking(cuda: &'static Cuda) -> Result<Self> {
+        Self::new(cuda, CUstream_flags::CU_STREAM_NON_BLOCKING)
+    }
+
+    fn new(cuda: &'static Cuda, flags: CUstream_flags) -> Result<Self> {
+        let mut own = StreamHandle::default();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuda, cuStreamCreate(&mut own, flags as u32)) }?;
+        Ok(Self { cuda, own, in_use: own.0.into(), spare_events: Mutex::default() })
+    }
+
+    /// Later work waits for what the default stream has been given so far.
+    pub fn follow_default_stream(&self) -> Result<()> {
+        let mark = self.mark_in(DEFAULT_STREAM)?;
+        let followed = self.follow(mark);
+        self.release(mark);
+        followed
+    }
+
+    fn mark_in(&self, stream: StreamHandle) -> Result<Mark> {
+        let spare = lock(&self.spare_events).pop();
+        let mut event = spare.unwrap_or_default();
+        // SAFETY: the pointer is to a local, and the driver checks the handles.
+        unsafe {
+            if spare.is_none() {
+                call!(self.cuda, cuEventCreate(&mut event, CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
+            }
+            call!(self.cuda, cuEventRecord(event, stream)).inspect_err(|_| self.release(Mark(event.0)))?;
+        }
+        Ok(Mark(event.0))
+    }
+
+    fn stream(&self) -> StreamHandle {
+        StreamHandle(self.in_use.load(Ordering::Relaxed))
+    }
+}
+
+impl Stream<Kernel> for CudaStream {
+    fn upload(&self, to: DeviceAddr, from: HostSource<'static>) -> Result<()> {
+        // SAFETY: `from` is readable until the copy is done.
+        unsafe { call!(self.cuda, cuMemcpyHtoDAsync_v2(to.0, from.as_ptr(), from.size(), self.stream())) }
+    }
+
+    fn download(&self, to: HostTarget<'static>, from: DeviceAddr) -> Result<()> {
+        // SAFETY: `to` is writable until the copy is done.
+        unsafe { call!(self.cuda, cuMemcpyDtoHAsync_v2(to.as_ptr(), from.0, to.size(), self.stream())) }
+    }
+
+    fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
+        // SAFETY: touches no host memory.
+        unsafe { call!(self.cuda, cuMemcpyDtoDAsync_v2(to.0, from.0, len as usize, self.stream())) }
+    }
+
+    fn launch(&self, kernel: &Kernel, launch: Launch) -> Result<()> {
+        kernel.launch(self.cuda, launch, self.stream())
+    }
+
+    fn mark(&self) -> Result<Mark> {
+        self.mark_in(self.stream())
+    }
+
+    fn has_passed(&self, mark: Mark) -> Result<bool> {
+        // SAFETY: the driver checks the handle.
+        self.cuda.is_done("cuEventQuery", unsafe { (self.cuda.cuEventQuery)(EventHandle(mark.0)) })
+    }
+
+    /// The wait is for the event as it is now, whatever is recorded in it later.
+    fn follow(&self, mark: Mark) -> Result<()> {
+        // SAFETY: the driver checks the handles.
+        unsafe { call!(self.cuda, cuStreamWaitEvent(self.stream(), EventHandle(mark.0), 0)) }
+    }
+
+    fn release(&self, mark: Mark) {
+        lock(&self.spare_events).push(EventHandle(mark.0));
+    }
+
+    fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the driver checks the handle.
+        self.cuda.is_done("cuStreamQuery", unsafe { (self.cuda.cuStreamQuery)(self.stream()) })
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        // SAFETY: the driver checks the handle.
+        unsafe { call!(self.cuda, cuStreamSynchronize(self.stream())) }
+    }
+
+    fn handle(&self) -> *mut c_void {
+        ptr::with_exposed_provenance_mut(self.stream().0)
+    }
+
+    fn adopt(&self, handle: *mut c_void) {
+        self.in_use.store(handle.expose_provenance(), Ordering::Relaxed);
+    }
+}
+
+impl Drop for CudaStream {
+    fn drop(&mut self) {
+        // SAFETY: these are ours. The driver keeps each until the work that uses it is done.
+        unsafe {
+            for event in lock(&self.spare_events).drain(..) {
+                log::ignore_failure(call!(self.cuda, cuEventDestroy_v2(event)));
+            }
+            log::ignore_failure(call!(self.cuda, cuStreamDestroy_v2(self.own)));
+        }
+    }
+}

@@ -1,0 +1,26 @@
+/* A nowait kernel runs until the host lets it end, so it must overlap host work and copies.
+   With an argument nobody holds it up, and the program says whether it had ended on return.  */
+#include "check.h"
+
+int main(int argc, char **argv)
+{
+    int host = omp_get_initial_device(), device = omp_get_default_device();
+    int *gate = omp_target_alloc(sizeof *gate, device), value = argc > 1, results[2] = {0};
+    CHECK(!omp_target_memcpy(gate, &value, sizeof value, 0, 0, device, host));
+
+    for (int i = 0; i < 2; i++) {
+#pragma omp target is_device_ptr(gate) map(from: results[i:1]) nowait
+        {
+            while (!__atomic_load_n(gate, __ATOMIC_SEQ_CST))
+                ;
+            results[i] = omp_is_initial_device() ? -1 : 5 + i;
+        }
+    }
+    printf("%s\n", results[0] ? "ended" : "running");
+
+    value = 1;
+    CHECK(!omp_target_memcpy(gate, &value, sizeof value, 0, 0, device, host));
+#pragma omp taskwait
+    CHECK(results[0] == 5 && results[1] == 6);
+    omp_target_free(gate, device);
+}

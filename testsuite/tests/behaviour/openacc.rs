@@ -1,0 +1,48 @@
+//! What GCC's own OpenACC tests leave out: costs, exhaustion and failures on queues.
+
+use gompx_testsuite::{Build, Run, Vendor};
+
+use crate::{card_with_memory, scratch};
+
+fn program(build: Build, name: &str) -> Run {
+    build.compile(&format!("testsuite/programs/openacc/{name}.c"), &["-O2", "-fopenacc"]).run()
+}
+
+#[test]
+fn queues_wait_for_one_another_and_survive_a_shutdown() {
+    for (build, seed) in Build::main().flat_map(|build| (0..5).map(move |seed| (build, seed))) {
+        let outcome = program(build, "queues").args(["2"]).seed(seed).offloads();
+        assert_eq!(outcome.is_quiet().freed_everything().stats.failed_calls, 0, "{outcome}");
+    }
+}
+
+#[test]
+fn a_steady_pipeline_allocates_nothing() {
+    for build in Build::of(Vendor::Nvidia) {
+        let [short, long] =
+            ["2", "12"].map(|rounds| program(build, "queues").args([rounds]).offloads().stats);
+        assert_eq!(long.allocations, short.allocations, "{build}");
+        assert_eq!(long.calls_to("cuStreamCreate"), 6, "{build}");
+    }
+}
+
+#[test]
+fn blocks_that_queues_have_yet_to_free_give_way() {
+    let directory = scratch();
+    for build in Build::main() {
+        let run = program(build, "unawaited").on(card_with_memory(&directory, build, "40M"));
+        run.env("GCN_HEAP_SIZE", "256K").offloads().is_quiet();
+    }
+}
+
+#[test]
+fn a_fault_that_nobody_waits_for_still_fails_the_program() {
+    for build in Build::main() {
+        program(build, "unawaited")
+            .args(["fault"])
+            .finish()
+            .exited(1)
+            .says("_omp_fn")
+            .says("illegal memory access");
+    }
+}

@@ -1,0 +1,83 @@
+//! `nowait`, reverse offload, rectangular copies and `interop`.
+
+use gompx_testsuite::{Build, Plugins, Toolchain, Vendor};
+
+const REVERSE_OFFLOAD: &str = "testsuite/programs/special/reverse_offload.c";
+
+#[test]
+fn a_nowait_kernel_overlaps_host_work_and_copies() {
+    for (build, seed) in Build::main().flat_map(|build| [(build, 0), (build, 1)]) {
+        let run = build.program("special/nowait.c").run().seed(seed);
+        run.offloads().prints("running\n").is_quiet().freed_everything();
+    }
+}
+
+#[test]
+fn nowait_has_an_off_switch() {
+    for build in Build::main() {
+        build
+            .program("special/nowait.c")
+            .run()
+            .args(["open"])
+            .env("GOMPX_NOWAIT", "Off")
+            .offloads()
+            .prints("ended\n");
+    }
+}
+
+#[test]
+fn reverse_offload_copies_or_shares_as_the_device_does() {
+    for build in Build::main().filter(|build| build.release() >= 13) {
+        let mut flags = vec!["-O2"];
+        if build.vendor() == Vendor::Nvidia {
+            flags.push("-foffload-options=nvptx-none=-misa=sm_35");
+        }
+        let run = build.compile(REVERSE_OFFLOAD, &flags).run();
+        run.clone().with(Plugins::Alone).offloads().is_quiet().freed_everything();
+        if build.vendor() == Vendor::Nvidia {
+            let run = run.on("nvidia-coherent").env("GOMP_RUNTIME_USM", "enabled");
+            run.env("GOMP_DEBUG", "1").offloads().says("runs zero-copy");
+        }
+    }
+}
+
+#[test]
+fn reverse_offload_works_under_required_shared_memory() {
+    for build in Build::main().filter(|build| build.release() >= 16) {
+        let machine = if build.vendor() == Vendor::Nvidia { "nvidia-hmm" } else { build.machine() };
+        let run = build.compile(REVERSE_OFFLOAD, &["-O2", "-DSHARED"]).run().on(machine);
+        for plugins in [Plugins::Alone, Plugins::Ours] {
+            run.clone().with(plugins).offloads().is_quiet();
+        }
+    }
+}
+
+#[test]
+fn a_rectangle_is_one_copy() {
+    for build in Build::main().filter(|build| build.release() >= 14) {
+        let stats = build.program("openmp/rectangles.c").run().offloads().stats;
+        let calls = ["cuMemcpy2DUnaligned", "cuMemcpy3D", "hsa_amd_memory_async_copy_rect"]
+            .map(|name| stats.calls_to(name));
+        // AMD's engines take a plane at a time, and only the two shapes with a small pitch of whole words.
+        assert_eq!(calls, if build.vendor() == Vendor::Nvidia { [12, 12, 0] } else { [0, 0, 18] }, "{build}");
+    }
+}
+
+/// libgomp alone would send the second vendor's objects to the first.
+#[test]
+fn interop_objects_of_both_vendors_answer_for_themselves() {
+    let toolchains = Toolchain::all().iter().filter(|toolchain| toolchain.release >= 15);
+    for build in toolchains.filter_map(|toolchain| toolchain.build_for(&["nvptx+gfx90a"])) {
+        let run = build.program("special/interop.c").run().on("both-vendors");
+        let nvidia = "nvidia cuda stream\nnvidia cuda_driver context\n";
+        let without_hip = run.clone().env("HIP_RUNTIME_LIB", "/nonexistent").offloads();
+        without_hip.is_quiet().prints(&format!("{nvidia}amd hsa stream\namd hsa\n"));
+
+        let hip = Build { target: "host", ..build }
+            .compile("testsuite/programs/hsa/hip_stand_in.c", &["-shared", "-fPIC"]);
+        let with_hip = run.env("HIP_RUNTIME_LIB", hip.path).offloads();
+        with_hip
+            .is_quiet()
+            .prints(&format!("{nvidia}amd hip context stream\namd hsa\nsynchronize\nsynchronize\ndestroy\n"));
+    }
+}
