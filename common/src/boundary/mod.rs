@@ -48,6 +48,8 @@ pub struct Exports<D: Driver> {
     hardware: OnceLock<Option<Hardware<D>>>,
     mechanism: OnceLock<Mechanism>,
     started: OnceLock<Option<Started<D>>>,
+    /// Decided at OpenACC's first question.
+    is_too_late_for_openacc: OnceLock<bool>,
     heaps: Heaps,
     peer: OnceLock<Option<&'static PluginLink>>,
 }
@@ -61,6 +63,7 @@ impl<D: Driver> Exports<D> {
             hardware: OnceLock::new(),
             mechanism: OnceLock::new(),
             started: OnceLock::new(),
+            is_too_late_for_openacc: OnceLock::new(),
             heaps: Heaps::new(),
             peer: OnceLock::new(),
         }
@@ -99,6 +102,9 @@ impl<D: Driver> Exports<D> {
             // The other entry points could not tell whose device an ordinal means.
             if Libgomp::containing(caller).is_some_and(|calling| calling != libgomp) {
                 log::warning("the process has two libgomps, and only the first to ask gets the GPUs");
+                return Ok(0);
+            }
+            if self.started().is_ok() && self.is_too_late_for_openacc() {
                 return Ok(0);
             }
             let started = self.started.get_or_init(|| {

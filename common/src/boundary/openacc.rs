@@ -15,8 +15,9 @@ use crate::device::{Device, KernelHandle, Transfer};
 use crate::driver::{Driver, Ending, Gpu, Names};
 use crate::error::{Error, Result};
 use crate::launch::Dimensions;
-use crate::log;
+use crate::program::LoadedObject;
 use crate::queue::Queue;
+use crate::{log, settings};
 
 thread_local! {
     /// Kept here and not in libgomp's record of the thread, which a static libgomp may not hand back.
@@ -36,6 +37,25 @@ pub struct Arguments {
 }
 
 impl<D: Driver> Exports<D> {
+    /// libgomp dies of "device already active" if OpenACC starts on a device that OpenMP has opened,
+    /// unless the program selects it by a call. The host is then better than nothing.
+    pub(super) fn is_too_late_for_openacc(&self) -> bool {
+        *self.is_too_late_for_openacc.get_or_init(|| {
+            let ordinal = settings::text(c"ACC_DEVICE_NUM").and_then(|text| text.parse().ok()).unwrap_or(0);
+            let is_open = self.started().is_ok_and(|started| started.plugin.with_device(ordinal, |_| Ok(())).is_ok());
+            let selects = |object: &LoadedObject| object.imports(|name| name.starts_with("acc_set_device_"));
+            let is_too_late = is_open && !LoadedObject::all().iter().any(selects);
+            if is_too_late {
+                log::warning(format_args!(
+                    "OpenACC gets no {} devices, because libgomp cannot start it on one that OpenMP has opened; \
+                     call acc_set_device_type before the first OpenACC construct",
+                    D::VENDOR.to_string_lossy()
+                ));
+            }
+            is_too_late
+        })
+    }
+
     /// libgomp calls this on the thread itself. The program may go on to call the vendor's libraries.
     pub fn create_thread_data(&self, ordinal: c_int) -> *mut c_void {
         ATTACHED.set(Some(ordinal));

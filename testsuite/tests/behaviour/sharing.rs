@@ -73,11 +73,15 @@ fn openacc_stays_right() {
         Build::of(Vendor::Nvidia).flat_map(|build| [(build, Plugins::Alone), (build, Plugins::Ours)])
     {
         let source = "testsuite/programs/special/beside_openacc.c";
-        let library = Build { target: "host", ..build }
-            .compile(source, &["-fopenacc", "-foffload=nvptx-none", "-shared", "-fPIC"]);
-        let run = build.compile(source, &[library.path.to_str().unwrap()]).run().on("nvidia-hmm");
+        let after_openmp = |select, expected| {
+            let library = Build { target: "host", ..build }
+                .compile(source, &["-fopenacc", "-foffload=nvptx-none", "-shared", "-fPIC", select]);
+            let run = build.compile(source, &[library.path.to_str().unwrap()]).run().on("nvidia-hmm");
+            run.with(plugins).args([expected]).env("GOMP_RUNTIME_USM", "enabled").offloads()
+        };
         let mapping = if plugins == Plugins::Alone { "copies\n" } else { "zero-copy\n" };
-        run.with(plugins).env("GOMP_RUNTIME_USM", "enabled").offloads().prints(mapping);
+        after_openmp("-DSELECT", "9").is_quiet().prints(mapping);
+        after_openmp("-USELECT", "-9").says("OpenACC gets no NVIDIA devices").prints(mapping);
     }
 }
 
