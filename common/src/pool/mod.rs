@@ -9,12 +9,14 @@
 
 mod gaps;
 mod spans;
+mod spare;
 
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use self::gaps::Gaps;
 pub use self::spans::Spans;
+use self::spare::Spare;
 use crate::address::{DeviceAddr, Span};
 use crate::driver::Allocator;
 use crate::error::{Error, Result};
@@ -56,10 +58,9 @@ pub(crate) struct Pool {
     /// With the sizes that were asked for.
     live: Spans,
     gaps: Gaps,
-    /// Freed parts of slabs, oldest first.
-    unsettled: VecDeque<(Moment, Span)>,
-    /// Wholly free chunks, oldest first. The limit bounds their number.
-    spare: VecDeque<(Moment, Span)>,
+    /// Freed parts of slabs that have not joined the gaps yet, oldest first.
+    freed: VecDeque<(Moment, Span)>,
+    spare: Spare,
     /// Stacks that no launch has now, smallest first. There are as many as launches have overlapped.
     scratch: Vec<Span>,
     /// Stacks that launches have. Reverse offload copies to and from them.
@@ -88,15 +89,18 @@ impl Pool {
 
     /// Frees a block. One that another library allocated goes to the driver, as with the stock plugins.
     pub fn free(&mut self, driver: &impl Allocator, start: DeviceAddr) -> Result<()> {
-        let Some(chunk) = self.chunks.containing(start) else { return driver.free(start) };
-        let block = self.live.remove(start).ok_or(Error::BadFree(start))?;
+        let Some(block) = self.live.remove(start) else {
+            let is_ours = self.chunks.containing(start).is_some();
+            return if is_ours { Err(Error::BadFree(start)) } else { driver.free(start) };
+        };
         self.now.0 += 1;
         if self.shares_a_slab(block.len) {
             let part = Span { start, len: block.len.next_multiple_of(self.alignment) };
-            self.unsettled.push_back((self.now, part));
+            self.freed.push_back((self.now, part));
             self.idle += part.len;
         } else {
-            self.spare.push_back((self.now, chunk));
+            let chunk = self.chunks.containing(start).expect("a chunk outlives its block");
+            self.spare.insert(self.now, chunk);
             self.idle += chunk.len;
         }
         self.obey_limit(driver)
@@ -153,13 +157,6 @@ impl Pool {
 
     pub fn settle(&mut self, up_to: Moment) {
         self.settled = self.settled.max(up_to);
-        while let Some(&(freed, part)) = self.unsettled.front().filter(|&&(freed, _)| freed <= self.settled) {
-            self.unsettled.pop_front();
-            let slab = self.chunks.containing(part.start).expect("a slab outlives its parts");
-            if self.gaps.give(part, slab) {
-                self.spare.push_back((freed, slab));
-            }
-        }
     }
 
     /// Gives the driver all idle memory that can be given. Returns whether there was any.
@@ -179,8 +176,15 @@ impl Pool {
     }
 
     fn take_from_slabs(&mut self, driver: &impl Allocator, len: u64) -> Result<DeviceAddr> {
+        // A repeated region gets its old block back, with nothing merged or split.
+        if let Some((_, part)) = self.oldest_settled().filter(|(_, part)| part.len == len) {
+            self.freed.pop_front();
+            self.idle -= len;
+            return Ok(part.start);
+        }
+        self.merge_settled();
         // A lone block stays unsettled, so a region that alternates between two never waits here.
-        if !self.gaps.has(len) && self.unsettled.len() > 1 {
+        if !self.gaps.has(len) && self.freed.len() > 1 {
             self.wait_and_settle(driver)?;
         }
         if !self.gaps.has(len) {
@@ -205,15 +209,14 @@ impl Pool {
 
     /// The smallest spare chunk that wastes at most an eighth, or else a new one.
     fn take_chunk(&mut self, driver: &impl Allocator, len: u64) -> Result<Span> {
-        let fits = len..=len.saturating_add(len / 8);
-        let candidates = self.spare.iter().enumerate().filter(|(_, (_, chunk))| fits.contains(&chunk.len));
-        let Some((index, &(freed, chunk))) = candidates.min_by_key(|(_, (_, chunk))| chunk.len) else {
+        self.merge_settled();
+        let Some(freed) = self.spare.best_fit(len..=len.saturating_add(len / 8)) else {
             return self.new_chunk(driver, len);
         };
         if freed > self.settled {
             self.wait_and_settle(driver)?;
         }
-        self.spare.remove(index);
+        let chunk = self.spare.take(freed);
         self.idle -= chunk.len;
         Ok(chunk)
     }
@@ -236,8 +239,7 @@ impl Pool {
         if let Some(scratch) = self.scratch.pop_if(|scratch| scratch.len > self.limit) {
             self.release(driver, scratch)?;
         }
-        if let Some(&(_, chunk)) = self.spare.back().filter(|(_, chunk)| chunk.len > self.limit) {
-            self.spare.pop_back();
+        if let Some(chunk) = self.spare.larger_than(self.limit).map(|freed| self.spare.take(freed)) {
             self.release(driver, chunk)?;
         }
         self.shrink_to(driver, self.limit)
@@ -246,10 +248,11 @@ impl Pool {
     /// Releases the oldest chunks first, and the stacks, which every launch needs, last.
     /// Gaps in slabs that are partly in use have to stay.
     fn shrink_to(&mut self, driver: &impl Allocator, target: u64) -> Result<()> {
+        self.merge_settled();
         while self.idle > target {
-            if let Some((_, chunk)) = self.spare.pop_front() {
+            if let Some(chunk) = self.spare.oldest().map(|freed| self.spare.take(freed)) {
                 self.release(driver, chunk)?;
-            } else if !self.unsettled.is_empty() {
+            } else if !self.freed.is_empty() {
                 self.wait_and_settle(driver)?;
             } else if let Some(scratch) = self.scratch.pop() {
                 self.release(driver, scratch)?;
@@ -269,7 +272,22 @@ impl Pool {
     fn wait_and_settle(&mut self, driver: &impl Allocator) -> Result<()> {
         driver.wait_until_idle()?;
         self.settle(self.now);
+        self.merge_settled();
         Ok(())
+    }
+
+    fn oldest_settled(&self) -> Option<(Moment, Span)> {
+        self.freed.front().copied().filter(|&(freed, _)| freed <= self.settled)
+    }
+
+    fn merge_settled(&mut self) {
+        while let Some((freed, part)) = self.oldest_settled() {
+            self.freed.pop_front();
+            let slab = self.chunks.containing(part.start).expect("a slab outlives its parts");
+            if self.gaps.give(part, slab) {
+                self.spare.insert(freed, slab);
+            }
+        }
     }
 }
 

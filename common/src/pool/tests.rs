@@ -102,6 +102,26 @@ fn churn_without_launches_stays_in_one_slab() {
 }
 
 #[test]
+fn regions_of_many_sizes_reach_a_steady_state() {
+    let (mut pool, card) = (Pool::new(512 * MIB, ALIGNMENT), card(8192 * MIB));
+    let sizes = [43, 5000, 43, MIB, 3 * MIB, 700 << 10, 40 * MIB, 38 * MIB, 2 * MIB, 1900 << 10];
+    let mut cycle = || {
+        sizes.into_iter().for_each(|data| region(&mut pool, &card, data, 64 * MIB));
+        (card.borrow().allocations, held(&card))
+    };
+    let [.., warm] = [(); 3].map(|()| cycle());
+    (0..100).for_each(|_| assert_eq!(cycle(), warm));
+}
+
+#[test]
+fn the_oldest_spare_chunks_go_first() {
+    let (mut pool, card) = (Pool::new(16 * MIB, ALIGNMENT), card(1024 * MIB));
+    let blocks = [8, 3, 5, 4].map(|len| pool.allocate(&card, len * MIB).unwrap());
+    blocks.into_iter().for_each(|block| pool.free(&card, block).unwrap());
+    assert!(card.borrow().held.keys().eq(&blocks[1..]));
+}
+
+#[test]
 fn idle_memory_gives_way_to_the_program() {
     let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(100 * MIB));
     region(&mut pool, &card, 20 * MIB, 30 * MIB);
