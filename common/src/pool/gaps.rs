@@ -19,10 +19,15 @@ impl Gaps {
     pub fn take(&mut self, len: u64) -> Option<DeviceAddr> {
         let &(available, start) = self.by_len.range((len, DeviceAddr::NULL)..).next()?;
         self.remove(Span { start, len: available });
-        if available > len {
-            self.insert(Span { start: start.offset(len), len: available - len });
-        }
+        self.insert_after(len, Span { start, len: available });
         Some(start)
+    }
+
+    /// Adds what is left of `span` when its first `taken` bytes are in use.
+    pub fn insert_after(&mut self, taken: u64, span: Span) {
+        if span.len > taken {
+            self.insert(Span { start: span.start.offset(taken), len: span.len - taken });
+        }
     }
 
     /// Frees `span`, a part of `slab`. If that frees the whole slab, it is forgotten and true is returned.
@@ -45,7 +50,7 @@ impl Gaps {
         span == slab
     }
 
-    pub fn insert(&mut self, gap: Span) {
+    fn insert(&mut self, gap: Span) {
         self.by_start.insert(gap.start, gap.len);
         self.by_len.insert((gap.len, gap.start));
     }

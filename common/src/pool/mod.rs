@@ -187,24 +187,27 @@ impl Pool {
         if !self.gaps.has(len) && self.freed.len() > 1 {
             self.wait_and_settle(driver)?;
         }
-        if !self.gaps.has(len) {
-            self.add_slab(driver, len)?;
-        }
+        let start = match self.gaps.take(len) {
+            Some(start) => start,
+            None => self.take_from_new_slab(driver, len)?,
+        };
         self.idle -= len;
-        Ok(self.gaps.take(len).expect("there is a gap by now"))
+        Ok(start)
     }
 
-    /// Makes room for `len` bytes; on a nearly full device, for no more than that.
-    fn add_slab(&mut self, driver: &impl Allocator, len: u64) -> Result<()> {
+    /// On a nearly full device the slab has no more than `len` bytes.
+    fn take_from_new_slab(&mut self, driver: &impl Allocator, len: u64) -> Result<DeviceAddr> {
         let slab = match self.take_chunk(driver, SLAB) {
             // The attempt has settled everything, which may have opened a gap.
-            Err(error) if error.is_out_of_memory() && self.gaps.has(len) => return Ok(()),
-            Err(error) if error.is_out_of_memory() => self.new_chunk(driver, len)?,
+            Err(error) if error.is_out_of_memory() => match self.gaps.take(len) {
+                Some(start) => return Ok(start),
+                None => self.new_chunk(driver, len)?,
+            },
             slab => slab?,
         };
-        self.gaps.insert(slab);
         self.idle += slab.len;
-        Ok(())
+        self.gaps.insert_after(len, slab);
+        Ok(slab.start)
     }
 
     /// The smallest spare chunk that wastes at most an eighth, or else a new one.

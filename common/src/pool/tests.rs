@@ -133,6 +133,17 @@ fn idle_memory_gives_way_to_the_program() {
 }
 
 #[test]
+fn a_slab_that_needed_a_trim_comes_back_too() {
+    let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(8 * MIB));
+    let [large, _kept, small] = [5 * MIB, MIB, MIB].map(|len| pool.allocate(&card, len).unwrap());
+    [large, small].into_iter().for_each(|block| pool.free(&card, block).unwrap());
+    let again = pool.allocate(&card, MIB).unwrap();
+    pool.free(&card, again).unwrap();
+    pool.trim(&card).unwrap();
+    assert_eq!(held(&card), SLAB);
+}
+
+#[test]
 fn a_block_over_the_limit_does_not_evict_the_others() {
     let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(1024 * MIB));
     region(&mut pool, &card, 8 * MIB, 16 * MIB);
