@@ -28,7 +28,8 @@ put = cmp -s $(BUILT)/$(1) $(DIST)/$(2) || install -D $(BUILT)/$(1) $(DIST)/$(2)
 .PHONY: dist demo test lint toolchain hardware-bundle bindings clean FORCE
 
 dist:
-	$(CARGO) $(BUILD) --release --locked --target-dir target --workspace --exclude gompx-testsuite --exclude gompx-conformance
+	$(CARGO) $(BUILD) --release --locked --target-dir target --workspace --exclude gompx-testsuite --exclude gompx-conformance \
+	    --exclude gompx-bench
 	@$(call put,gompx,bin/gompx)
 	@$(call put,libgompx_nvptx.so,lib/gompx/libgomp-plugin-nvptx.so.1)
 	@$(call put,libgompx_gcn.so,lib/gompx/libgomp-plugin-gcn.so.1)
@@ -68,6 +69,10 @@ conformance: dist toolchain
 	@$(MAKE) -s $(call sources,$(shell target/toolchains/$(TOOLCHAIN)/bin/gcc -dumpversion | cut -d. -f1))
 	@$(CARGO) run --quiet --locked -p gompx-conformance -- run --gcc $(TOOLCHAIN) $(call option,sim,SIM) \
 	    $(call option,isa,ISA) $(call option,filter,FILTER) $(call option,sample,SAMPLE) $(ARGS)
+
+.PHONY: bench
+bench: dist toolchain
+	@CARGO='$(CARGO)' testsuite/bench/run $(TOOLCHAIN) '$(or $(VENDOR),nvidia)' '$(ISA)' '$(PARTS)'
 
 lint:
 	$(CARGO) fmt --all --check

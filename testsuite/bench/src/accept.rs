@@ -1,0 +1,147 @@
+//! Whether NVIDIA's compiler and linker accept the pruned PTX of many programs.
+//!
+//! A whole JIT of each would take hours. So each distinct module is compiled once, without
+//! optimisation, and only the links are repeated. Cubins and successes are kept for the next run.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::image::Image;
+use crate::jit::Tools;
+use crate::nvjitlink::{Input, Linker, cpu_seconds};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    tools: Tools,
+    /// Where cubins and verdicts are kept
+    #[arg(long)]
+    cache: PathBuf,
+    /// Link nothing new after this much processor time
+    #[arg(long)]
+    seconds: Option<f64>,
+    /// Programs, or directories to search for them
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+struct Tally {
+    accepted: usize,
+    rejected_whole_too: usize,
+    rejected: usize,
+    not_tried: usize,
+}
+
+struct Checker<'a> {
+    linker: Linker,
+    cache: &'a Path,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    fs::create_dir_all(&options.cache)
+        .with_context(|| format!("cannot create {}", options.cache.display()))?;
+    let checker = Checker { linker: Linker::open(&options.tools.nvjitlink)?, cache: &options.cache };
+    checker.prove_it_can_fail()?;
+
+    let (mut linked, mut rejected) = (0, 0);
+    for path in &options.paths {
+        let mut tally = Tally::default();
+        // Small programs first, so that a short run covers the most.
+        let mut programs = files(path)?;
+        programs.sort();
+        for (_, program) in programs {
+            let Some(image) = Image::of(&program, &options.tools.printer)? else { continue };
+            let pruned = image.pruned();
+            if options.seconds.is_some_and(|limit| cpu_seconds() > limit) && !checker.has_accepted(&pruned) {
+                tally.not_tried += 1;
+                continue;
+            }
+            match checker.link(&pruned) {
+                Ok(()) => tally.accepted += 1,
+                Err(error) if checker.link(&image.whole()).is_err() => {
+                    println!("rejected whole too: {}: {error}", program.display());
+                    tally.rejected_whole_too += 1;
+                }
+                Err(error) => {
+                    println!("REJECTED ONLY WHEN PRUNED: {}: {error}", program.display());
+                    tally.rejected += 1;
+                }
+            }
+        }
+        let Tally { accepted, rejected_whole_too, not_tried, .. } = tally;
+        println!(
+            "{}: {accepted} accepted, {} rejected only when pruned, {rejected_whole_too} rejected whole too, {not_tried} not tried",
+            path.display(),
+            tally.rejected
+        );
+        (linked, rejected) = (linked + accepted, rejected + tally.rejected);
+    }
+    ensure!(rejected == 0, "pruning broke {rejected} programs");
+    ensure!(linked > 0, "no program with PTX was linked");
+    Ok(())
+}
+
+impl Checker<'_> {
+    /// Compiling modules apart must not hide the mistake that a pruner would make.
+    fn prove_it_can_fail(&self) -> Result<()> {
+        let [user, library] =
+            [".extern .func f;\n.visible .entry k { call f; ret; }", ".visible .func f { ret; }"]
+                .map(|text| format!(".version 7.3\n.target sm_52\n.address_size 64\n{text}\0").into_bytes());
+        self.link(&[&user, &library])?;
+        ensure!(self.link(&[&user]).is_err(), "the linker accepts an undefined function");
+        Ok(())
+    }
+
+    fn has_accepted(&self, modules: &[impl AsRef<[u8]>]) -> bool {
+        self.entry(modules, "accepted").exists()
+    }
+
+    fn link(&self, modules: &[impl AsRef<[u8]>]) -> Result<()> {
+        if !self.has_accepted(modules) {
+            let cubins =
+                modules.iter().map(|text| self.compile(text.as_ref())).collect::<Result<Vec<_>>>()?;
+            self.linker.link(&[], Input::Cubin, &cubins)?;
+            fs::write(self.entry(modules, "accepted"), "")?;
+        }
+        Ok(())
+    }
+
+    fn compile(&self, text: &[u8]) -> Result<Vec<u8>> {
+        let entry = self.entry(&[text], "cubin");
+        if let Ok(cubin) = fs::read(&entry) {
+            return Ok(cubin);
+        }
+        let cubin = self.linker.link(&[c"-r", c"-O0"], Input::Ptx, &[text])?;
+        // An interrupted run must not leave half a file.
+        let unfinished = tempfile::NamedTempFile::new_in(self.cache)?;
+        fs::write(&unfinished, &cubin)?;
+        unfinished.persist(entry)?;
+        Ok(cubin)
+    }
+
+    fn entry(&self, modules: &[impl AsRef<[u8]>], extension: &str) -> PathBuf {
+        let mut hasher = DefaultHasher::new();
+        self.linker.version.hash(&mut hasher);
+        modules.iter().for_each(|text| text.as_ref().hash(&mut hasher));
+        self.cache.join(format!("{:016x}.{extension}", hasher.finish()))
+    }
+}
+
+/// The files at or under `path`, each after its size.
+fn files(path: &Path) -> Result<Vec<(u64, PathBuf)>> {
+    if path.is_file() {
+        return Ok(vec![(path.metadata()?.len(), path.into())]);
+    }
+    let mut found = Vec::new();
+    for entry in fs::read_dir(path).with_context(|| format!("cannot read {}", path.display()))? {
+        let entry = entry?;
+        if !entry.file_type()?.is_symlink() {
+            found.extend(files(&entry.path())?);
+        }
+    }
+    Ok(found)
+}

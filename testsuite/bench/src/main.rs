@@ -1,0 +1,40 @@
+//! Compares gompx's plugins with GCC's. `make bench` and the hardware bundle supply the arguments.
+
+mod accept;
+mod callgrind;
+mod cases;
+mod counts;
+mod image;
+mod jit;
+mod launch;
+mod nvjitlink;
+mod plot;
+mod table;
+mod timing;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(about)]
+enum Command {
+    /// Time every case on a GPU
+    Time(timing::Options),
+    /// Count driver calls and bytes on a software GPU
+    Count(counts::Options),
+    /// Count the host instructions inside the plugin with callgrind
+    Instructions(callgrind::Options),
+    /// Time NVIDIA's JIT on programs' PTX, whole and pruned
+    Jit(jit::Options),
+    /// Check that NVIDIA's JIT accepts programs' pruned PTX
+    Accept(accept::Options),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Time(options) => timing::run(&options),
+        Command::Count(options) => counts::run(&options),
+        Command::Instructions(options) => callgrind::run(&options),
+        Command::Jit(options) => jit::run(&options),
+        Command::Accept(options) => accept::run(&options),
+    }
+}

@@ -1,0 +1,108 @@
+//! Measurements side by side, with their medians, spread and ratios.
+
+use comfy_table::{CellAlignment, presets};
+
+#[derive(Default)]
+pub struct Samples(Vec<f64>);
+
+impl Samples {
+    pub fn median(&self) -> Option<f64> {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
+    }
+
+    /// Half the range, as a part of the median.
+    fn spread(&self) -> Option<f64> {
+        let extreme = |pick: fn(f64, f64) -> f64| self.0.iter().copied().reduce(pick);
+        Some((extreme(f64::max)? - extreme(f64::min)?) / 2.0 / self.median()?).filter(|_| self.0.len() > 1)
+    }
+
+    fn over(&self, other: &Self) -> Option<f64> {
+        Some(self.median()? / other.median()?).filter(|ratio| ratio.is_finite())
+    }
+}
+
+impl Extend<f64> for Samples {
+    fn extend<I: IntoIterator<Item = f64>>(&mut self, samples: I) {
+        self.0.extend(samples);
+    }
+}
+
+#[derive(Default)]
+pub struct Row {
+    pub label: String,
+    /// The stock plugin's, and gompx's.
+    pub contenders: [Samples; 2],
+    pub floor: Samples,
+}
+
+impl Row {
+    pub fn new(label: &str) -> Self {
+        Self { label: label.into(), ..Self::default() }
+    }
+
+    /// How many times less gompx needs.
+    pub fn gain(&self) -> Option<f64> {
+        self.contenders[0].over(&self.contenders[1])
+    }
+}
+
+pub struct Comparison {
+    pub title: String,
+    pub unit: fn(f64) -> String,
+    pub rows: Vec<Row>,
+}
+
+impl Comparison {
+    pub fn print(&self) {
+        let amount = |samples: &Samples| match (samples.median(), samples.spread()) {
+            (Some(median), Some(spread)) => format!("{} ±{:.0}%", (self.unit)(median), 100.0 * spread),
+            (median, _) => median.map_or("-".into(), self.unit),
+        };
+        let ratio = |ratio: Option<f64>| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"));
+        let columns = if self.rows.iter().any(|row| row.floor.median().is_some()) { 6 } else { 4 };
+        let cells = |row: &Row| {
+            let [stock, gompx] = &row.contenders;
+            let against_stock = [row.label.clone(), amount(stock), amount(gompx), ratio(row.gain())];
+            let against_floor = [amount(&row.floor), ratio(gompx.over(&row.floor))];
+            against_stock.into_iter().chain(against_floor).take(columns).collect()
+        };
+        let header = ["", "Stock", "gompx", "Stock / gompx", "Floor", "gompx / floor"];
+        print(&self.title, &header[..columns], self.rows.iter().map(cells));
+    }
+}
+
+/// In Markdown, with all but the first column aligned to the right.
+pub fn print(title: &str, header: &[&str], rows: impl Iterator<Item = Vec<String>>) {
+    let mut table = comfy_table::Table::new();
+    table.load_style(presets::ASCII_MARKDOWN).set_header(header).add_rows(rows);
+    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    println!("\n{title}\n\n{table}");
+}
+
+pub fn seconds(value: f64) -> String {
+    match value {
+        ..1e-3 => format!("{:.2} µs", value * 1e6),
+        ..1.0 => format!("{:.2} ms", value * 1e3),
+        _ => format!("{value:.2} s"),
+    }
+}
+
+pub fn count(value: f64) -> String {
+    if value < 100.0 && value.fract() != 0.0 { format!("{value:.1}") } else { format!("{value:.0}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn median_and_spread() {
+        let summary = |values: &[f64]| (Samples(values.into()).median(), Samples(values.into()).spread());
+        assert_eq!(summary(&[]), (None, None));
+        assert_eq!(summary(&[3.0]), (Some(3.0), None));
+        assert_eq!(summary(&[9.0, 1.0, 4.0]), (Some(4.0), Some(1.0)));
+        assert_eq!(summary(&[5.0, 3.0]), (Some(4.0), Some(0.25)));
+    }
+}
