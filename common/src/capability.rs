@@ -47,6 +47,8 @@ pub struct DeviceInfo {
     pub compute_units: u32,
     /// The GPU's memory is the host's physical memory. That does not imply [`MemoryTraits::SHARED`].
     pub integrated: bool,
+    /// Hardware, and not a copy or a page fault, takes the GPU to pageable host memory.
+    pub coherent: bool,
     pub memory: MemoryTraits,
     /// Why `memory` has or lacks [`MemoryTraits::SHARED`].
     pub sharing_reason: String,

@@ -108,6 +108,9 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
     /// Whether kernels reach a range that another library allocated.
     fn reaches_foreign(&self, start: DeviceAddr, len: u64) -> Result<bool>;
 
+    /// Whether a host address is ordinary memory: not pinned, managed or any device's.
+    fn is_pageable(&self, address: DeviceAddr) -> Result<bool>;
+
     /// Applies to managed or shared memory, before any later kernel. False if the driver has no such thing.
     fn advise(&self, range: Span, advice: Advice) -> Result<bool>;
 

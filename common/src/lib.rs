@@ -19,6 +19,7 @@ pub mod launch;
 pub mod library;
 pub mod link;
 pub mod log;
+mod pipeline;
 mod plugin;
 pub mod pool;
 pub mod program;

@@ -10,6 +10,7 @@ use crate::device::Device;
 use crate::driver::{Driver, Gpu, Names};
 use crate::error::{Error, Result};
 use crate::link::SharedKind;
+use crate::pipeline::Pipeline;
 use crate::pool::{self, Spans};
 use crate::sync::lock;
 use crate::{debug, log};
@@ -130,7 +131,9 @@ impl<D: Driver> Plugin<D> {
                 .map_err(|error| error.during(format!("cannot open {}", slot.label())))?;
             let pool_limit =
                 pool::users_limit().unwrap_or_else(|| pool::default_limit(slot.info.memory_bytes));
-            *open = Some(Arc::new(Device::new(gpu, slot.label(), slot.zero_copy.clone(), pool_limit)));
+            let pipeline = Pipeline::new(slot.info.coherent || slot.info.integrated);
+            *open =
+                Some(Arc::new(Device::new(gpu, slot.label(), slot.zero_copy.clone(), pool_limit, pipeline)));
         }
         Ok(())
     }

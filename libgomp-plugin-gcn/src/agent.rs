@@ -106,6 +106,7 @@ fn describe(
         memory_bytes: device_pool.size,
         compute_units: capacity.compute_units,
         integrated: is_apu,
+        coherent: is_apu,
         memory,
         sharing_reason: sharing_reason(target.xnack, is_apu).into(),
         features: features.into_iter().filter_map(|(name, present)| present.then_some(name)).collect(),

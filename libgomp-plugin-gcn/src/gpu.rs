@@ -148,6 +148,11 @@ impl Gpu for HsaGpu {
         Ok(found.is_some_and(|(block, is_reached)| is_reached && block.holds(start, len)))
     }
 
+    fn is_pageable(&self, address: DeviceAddr) -> Result<bool> {
+        Ok(self.driver.host_memory.chunk(address).is_none()
+            && memory::find_allocation(&self.driver.hsa, self.agent, address)?.is_none())
+    }
+
     fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
         let (hsa, has_svm) = (&self.driver.hsa, self.driver.agents.iter().all(|agent| agent.has_svm));
         if !has_svm

@@ -52,10 +52,12 @@ fn describe(cuda: &Cuda, device: DeviceHandle) -> Result<DeviceInfo> {
     memory.set(MemoryTraits::PINNED, flag(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY)?);
     memory.set(MemoryTraits::MANAGED, flag(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)?);
     memory.set(MemoryTraits::SHARED, flag(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)?);
+    let coherent = memory.contains(MemoryTraits::SHARED)
+        && flag(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)?;
     let sharing_reason = if !memory.contains(MemoryTraits::SHARED) {
         "the driver reports no access to pageable memory (HMM needs the open kernel modules, \
          driver 535, compute capability 7.5 and Linux 6.1.24)"
-    } else if flag(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)? {
+    } else if coherent {
         "the GPU is coherent with the host, and uses its page tables"
     } else {
         "the GPU reaches host memory by page migration (HMM)"
@@ -75,6 +77,7 @@ fn describe(cuda: &Cuda, device: DeviceHandle) -> Result<DeviceInfo> {
         memory_bytes: memory_bytes as u64,
         compute_units: number(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         integrated: flag(CU_DEVICE_ATTRIBUTE_INTEGRATED)?,
+        coherent,
         memory,
         sharing_reason: sharing_reason.into(),
         features,

@@ -163,6 +163,10 @@ impl Gpu for CudaGpu {
         host_memory::is_reachable(self.cuda, *self.context.device(), start, len)
     }
 
+    fn is_pageable(&self, address: DeviceAddr) -> Result<bool> {
+        host_memory::is_pageable(self.cuda, address)
+    }
+
     fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
         host_memory::advise(self.cuda, *self.context.device(), range, advice)
     }

@@ -111,6 +111,18 @@ pub fn is_reachable(cuda: &Cuda, device: DeviceHandle, start: DeviceAddr, len: u
     Ok(kind != 0 && is_visible && Span { start: DeviceAddr(base), len: size }.holds(start, len))
 }
 
+pub fn is_pageable(cuda: &Cuda, address: DeviceAddr) -> Result<bool> {
+    let mut kind = 0_u64;
+    // SAFETY: the attribute is no wider than its place. An unknown address is no error; it gives zero.
+    unsafe {
+        call!(
+            cuda,
+            cuPointerGetAttributes(1, &CU_POINTER_ATTRIBUTE_MEMORY_TYPE, [&raw mut kind].as_ptr(), address.0)
+        )
+    }?;
+    Ok(kind == 0)
+}
+
 /// Prefetches go to the default stream, ahead of later kernels.
 pub fn advise(cuda: &Cuda, device: DeviceHandle, range: Span, advice: Advice) -> Result<bool> {
     let (Some(advise), Some(prefetch)) = (cuda.cuMemAdvise, cuda.cuMemPrefetchAsync) else {

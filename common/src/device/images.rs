@@ -159,6 +159,11 @@ impl<G: Gpu> Device<G> {
         Ok(Some(words))
     }
 
+    /// Whether a kernel may be waiting for the host, which must then not wait for the whole device.
+    pub(super) fn may_call_the_host(&self) -> bool {
+        lock(&self.images).iter().any(|image| image.shared.calls_the_host)
+    }
+
     pub fn unload(&self, id: ImageId) -> Result<()> {
         let _entered = self.gpu.enter()?;
         let image = lock(&self.images).extract_if(.., |image| image.id == id).next();

@@ -20,6 +20,7 @@ pub use self::run::Target;
 pub use self::transfer::Transfer;
 use crate::driver::Gpu;
 use crate::error::Result;
+use crate::pipeline::Pipeline;
 use crate::pool::{Pool, Spans};
 use crate::queue::Queue;
 use crate::ring::Ring;
@@ -43,6 +44,7 @@ pub struct Device<G: Gpu> {
     pool: Mutex<Pool>,
     /// Made at its first use, and `None` if there was no pinned memory for it.
     ring: OnceLock<Option<Mutex<Ring>>>,
+    pipeline: Pipeline,
     /// A kernel has failed or called `exit`, so no more device code may run.
     stopped: AtomicBool,
     /// libgomp has finished with the device, and nobody waits for its `nowait` kernels any more.
@@ -50,7 +52,13 @@ pub struct Device<G: Gpu> {
 }
 
 impl<G: Gpu> Device<G> {
-    pub fn new(gpu: G, label: String, zero_copy: Arc<AtomicBool>, pool_limit: u64) -> Self {
+    pub fn new(
+        gpu: G,
+        label: String,
+        zero_copy: Arc<AtomicBool>,
+        pool_limit: u64,
+        pipeline: Pipeline,
+    ) -> Self {
         Self {
             gpu,
             label,
@@ -61,6 +69,7 @@ impl<G: Gpu> Device<G> {
             variables: Mutex::default(),
             pool: Mutex::new(Pool::new(pool_limit, ALIGNMENT)),
             ring: OnceLock::new(),
+            pipeline,
             stopped: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
         }
@@ -76,6 +85,7 @@ impl<G: Gpu> Device<G> {
         self.entered(|gpu| {
             self.unload_all()?;
             std::mem::take(&mut *lock(&self.pool)).destroy(gpu)?;
+            self.pipeline.close(gpu)?;
             self.ring()
                 .map_or(Ok(()), |ring| gpu.finish_copies().and_then(|()| gpu.free_pinned(lock(ring).start)))
         })?;

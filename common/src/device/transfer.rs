@@ -8,6 +8,7 @@ use super::memory::Side;
 use crate::address::{DeviceAddr, HostSource, HostTarget};
 use crate::driver::Gpu;
 use crate::error::{Error, Result};
+use crate::pipeline::LargeCopy;
 use crate::rectangle::Rectangle;
 use crate::ring::{self, Ring};
 use crate::sync::lock;
@@ -83,12 +84,20 @@ impl<G: Gpu> Device<G> {
         // SAFETY: each is used only for an end that came as host memory, or that can be nothing else.
         let (target, source) =
             unsafe { (HostTarget::new(to.as_ptr(), len), HostSource::new(from.as_ptr(), len)) };
+        let pipelined = |is_upload, host, device| {
+            // Pinning memory may wait for every kernel.
+            let (copy, may_pin) = (LargeCopy { is_upload, host, device, len }, || !self.may_call_the_host());
+            // SAFETY: as above.
+            Ok(self.pipeline.wants(len) && unsafe { self.pipeline.copy(&self.gpu, copy, may_pin) }?)
+        };
         let copy = || {
             if route.needs_the_host() {
                 self.gpu.finish_copies()?;
             }
             match [route.to, route.from].map(|side| side.filter(|&side| side != Side::Host)) {
                 [None, None] => target.fill_from(source),
+                [Some(_), None] if pipelined(true, from, to)? => {}
+                [None, Some(_)] if pipelined(false, to, from)? => {}
                 [Some(_), None] => self.gpu.upload(to, source)?,
                 [None, Some(_)] => self.gpu.download(target, from)?,
                 [Some(Side::Own), Some(Side::Own)] => self.gpu.copy(to, from, len as u64)?,

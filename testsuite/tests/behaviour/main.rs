@@ -8,6 +8,7 @@ mod devices;
 mod doctor;
 mod failures;
 mod fast_path;
+mod large_copies;
 mod linking;
 mod loading;
 mod mapping_checker;
