@@ -10,6 +10,7 @@ use gompx_sim_core::machine::{self, Machine};
 use gompx_sim_core::{injection, setup, stats};
 
 use crate::install::{HSA_RUNTIME, Install, PLUGINS};
+use crate::recording;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -24,8 +25,10 @@ pub struct Options {
     /// Make driver calls fail: the Nth, FUNCTION, or FUNCTION:N; N+ means from then on
     #[arg(long, value_name = "CALLS", requires = "sim")]
     sim_fail: Option<String>,
+    #[command(flatten)]
+    recording: recording::Options,
     /// Use GCC's own plugins from this directory instead
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with = "recording")]
     stock: Option<PathBuf>,
     /// Use the plugins alone, without preloading libgompx.so.1
     #[arg(long)]
@@ -38,7 +41,7 @@ impl Options {
         if let Some(pattern) = &self.sim_stats {
             stats::create_file(pattern).context("--sim-stats")?;
         }
-        Ok(())
+        self.recording.prepare_files()
     }
 }
 
@@ -80,6 +83,7 @@ impl Environment {
         if let Some(pattern) = &options.sim_stats {
             environment.set(setup::STATS_VAR, absolute_pattern(pattern)?);
         }
+        options.recording.add_to(&mut environment)?;
         Ok(environment)
     }
 
@@ -121,7 +125,7 @@ impl Environment {
 }
 
 /// The program may change its directory, whose name is not a pattern.
-fn absolute_pattern(pattern: &str) -> Result<PathBuf> {
+pub fn absolute_pattern(pattern: &str) -> Result<PathBuf> {
     Ok(Path::new(&env::current_dir()?.to_string_lossy().replace('%', "%%")).join(pattern))
 }
 

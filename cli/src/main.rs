@@ -6,6 +6,7 @@ mod environment;
 mod install;
 mod listing;
 mod manuals;
+mod recording;
 mod vendor;
 
 use std::ffi::OsString;

@@ -3,6 +3,7 @@
 //! Any method may be called from any thread, and concurrently, unless it says otherwise.
 
 use std::ffi::{CStr, CString, c_void};
+use std::sync::Arc;
 
 use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
 use crate::capability::DeviceInfo;
@@ -164,6 +165,9 @@ pub trait Gpu: Allocator + Send + Sync + 'static {
     /// The device memory that a launch needs for stacks and the like. It need not be initialised.
     fn scratch_bytes(&self, kernel: &Self::Kernel, shape: Shape) -> u64;
 
+    /// The shared memory or LDS that each team gets. Only reports and traces ask.
+    fn on_chip_bytes(&self, kernel: &Self::Kernel, shape: Shape) -> u32;
+
     /// Runs a kernel after all earlier copies, and waits for it; for OpenMP, as
     /// [`Allocator::wait_until_idle`] does. If memory runs out, the kernel has not started.
     /// `host` serves its reverse offload, and may make copies.
@@ -247,13 +251,13 @@ pub struct Loaded<G: Gpu + ?Sized> {
 }
 
 pub struct Named<Kernel> {
-    pub name: String,
+    pub name: Arc<str>,
     pub kernel: Kernel,
 }
 
 impl<Kernel> Named<Kernel> {
     pub fn new(name: &CStr, kernel: Kernel) -> Self {
-        Self { name: name.to_string_lossy().into_owned(), kernel }
+        Self { name: name.to_string_lossy().into(), kernel }
     }
 }
 

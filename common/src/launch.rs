@@ -43,6 +43,7 @@ impl Request {
 }
 
 /// What is launched. An OpenMP thread is a whole warp or wave.
+#[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
     pub teams: u32,
@@ -64,6 +65,7 @@ impl fmt::Display for Geometry {
 }
 
 /// An OpenACC launch. In a request, zero leaves the choice to the plugin.
+#[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Dimensions {
     pub gangs: u32,
@@ -89,6 +91,7 @@ impl From<[u32; 3]> for Dimensions {
     }
 }
 
+#[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     OpenMp(Geometry),

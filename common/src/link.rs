@@ -8,6 +8,7 @@ use std::slice;
 use crate::address::{DeviceAddr, Span};
 use crate::capability::Requires;
 use crate::driver::Advice;
+use crate::events::Sink;
 use crate::program::HostVariable;
 
 pub const PLUGINS: [&CStr; 2] = [c"libgomp-plugin-nvptx.so.1", c"libgomp-plugin-gcn.so.1"];
@@ -71,6 +72,9 @@ pub struct PluginLink {
     pub trim: extern "C" fn(),
     /// Until this thread's next launch, its uploads are for that kernel alone.
     pub announce_launch: extern "C" fn(follows: bool),
+    /// Starts any report or trace, which libgomp's first call would do too.
+    pub start_events: extern "C" fn(),
+    pub event_sink: extern "C" fn() -> Option<Sink>,
 }
 
 impl PluginLink {

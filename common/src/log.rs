@@ -44,7 +44,7 @@ pub fn is_debugging() -> bool {
 }
 
 /// One write, so that lines from several threads or ranks stay whole. A closed stderr is no error of ours.
-fn write(text: String) {
+pub(crate) fn write(text: String) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 

@@ -9,6 +9,7 @@ use crate::capability::{DeviceInfo, Requires};
 use crate::device::Device;
 use crate::driver::{Driver, Gpu, Names};
 use crate::error::{Error, Result};
+use crate::events::{DeviceId, Mapping, Work};
 use crate::link::SharedKind;
 use crate::pipeline::Pipeline;
 use crate::pool::{self, Spans};
@@ -19,7 +20,24 @@ use crate::{debug, log};
 pub enum Verdict {
     Hidden(String),
     Copies(String),
-    ZeroCopy,
+    /// With who wants that.
+    ZeroCopy(&'static str),
+}
+
+impl Verdict {
+    pub const REQUIRED: Self = Self::ZeroCopy("the program requires it");
+
+    fn announce<D: Driver>(&self, index: usize, info: &DeviceInfo) {
+        let (mapping, verb, reason) = match self {
+            Self::Hidden(reason) => (Mapping::Skipped, "is hidden", reason),
+            Self::Copies(reason) => (Mapping::Copy, "copies mapped data", reason),
+            Self::ZeroCopy(wish) => {
+                (Mapping::ZeroCopy, "runs zero-copy", &format!("{}, and {wish}", info.sharing_reason))
+            }
+        };
+        debug!("{}, {verb}: {reason}", label::<D>(index, info));
+        id::<D>(index).maps(&D::VENDOR.to_string_lossy(), info, mapping, reason);
+    }
 }
 
 pub struct Plugin<D: Driver> {
@@ -46,17 +64,13 @@ impl<D: Driver> Plugin<D> {
     pub fn new(driver: &'static D, devices: &[DeviceInfo], judge: impl Fn(&DeviceInfo) -> Verdict) -> Self {
         let mut slots = Vec::new();
         for (index, info) in devices.iter().enumerate() {
-            let (verdict, label) = (judge(info), label::<D>(index, info));
-            match &verdict {
-                Verdict::Hidden(reason) => {
-                    debug!("{label}, is hidden: {reason}");
-                    continue;
-                }
-                Verdict::Copies(reason) => debug!("{label}, copies mapped data: {reason}"),
-                Verdict::ZeroCopy => debug!("{label}, runs zero-copy: {}", info.sharing_reason),
+            let verdict = judge(info);
+            verdict.announce::<D>(index, info);
+            if matches!(verdict, Verdict::Hidden(_)) {
+                continue;
             }
             let uid = info.uid.as_deref().and_then(|uid| CString::new(uid).ok());
-            let zero_copy = Arc::new(matches!(verdict, Verdict::ZeroCopy).into());
+            let zero_copy = Arc::new(matches!(verdict, Verdict::ZeroCopy(_)).into());
             slots.push(Slot {
                 index,
                 info: info.clone(),
@@ -101,6 +115,7 @@ impl<D: Driver> Plugin<D> {
     pub fn start_sharing_if_able(&self, ordinal: usize) {
         if let Some(slot) = self.slots.get(ordinal).filter(|slot| slot.info.can_share()) {
             slot.zero_copy.store(true, Ordering::Relaxed);
+            Verdict::REQUIRED.announce::<D>(slot.index, &slot.info);
         }
     }
 
@@ -125,15 +140,21 @@ impl<D: Driver> Plugin<D> {
         let slot = self.slot(ordinal)?;
         let mut open = slot.open.write().unwrap_or_else(PoisonError::into_inner);
         if open.is_none() {
-            let gpu = self
-                .driver
-                .open(slot.index)
+            let id = id::<D>(slot.index);
+            let gpu = id
+                .time(|| Work::Open, || self.driver.open(slot.index))
                 .map_err(|error| error.during(format!("cannot open {}", slot.label())))?;
             let pool_limit =
                 pool::users_limit().unwrap_or_else(|| pool::default_limit(slot.info.memory_bytes));
             let pipeline = Pipeline::new(slot.info.coherent || slot.info.integrated);
-            *open =
-                Some(Arc::new(Device::new(gpu, slot.label(), slot.zero_copy.clone(), pool_limit, pipeline)));
+            *open = Some(Arc::new(Device::new(
+                gpu,
+                id,
+                slot.label(),
+                slot.zero_copy.clone(),
+                pool_limit,
+                pipeline,
+            )));
         }
         Ok(())
     }
@@ -206,6 +227,10 @@ impl<D: Driver> Slot<D> {
     fn label(&self) -> String {
         label::<D>(self.index, &self.info)
     }
+}
+
+fn id<D: Driver>(index: usize) -> DeviceId {
+    DeviceId { vendor: D::TYPE, index: index as u32 }
 }
 
 /// Uses the driver's number, which is the one in `gompx devices`.

@@ -101,4 +101,18 @@ mod tests {
             assert_eq!(parse_size(text), None, "{text}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_size_is_exact_or_refused(number: u64, shift in 0..64_u32, power in 0..4_usize, suffix in "(i?b)?") {
+            let number = number >> shift;
+            let unit = ["", "k", "m", "g"][power].to_owned() + if power > 0 { &suffix } else { "" };
+            assert_eq!(parse_size(&format!("{number} {unit}")), number.checked_mul(1 << (10 * power)));
+        }
+
+        #[test]
+        fn a_garbled_size_needs_a_digit(text in "[-+0-9.e_ kmgtib\\r\\x00é]{0,24}") {
+            assert!(parse_size(&text).is_none() || text.contains(|letter: char| letter.is_ascii_digit()));
+        }
+    }
 }

@@ -119,4 +119,13 @@ mod tests {
             assert_eq!(parse_overrides(bad), None, "{bad}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn garbled_overrides_lose_no_entry(
+            text in "( ?(amd|nvidia|é)[: ]{1,2}(0|7|-1|9{20}) ?={1,2}(yes|off|)[, \\r]{0,2}){0,3}"
+        ) {
+            assert!(parse_overrides(&text).is_none_or(|entries| entries.len() == text.matches('=').count()));
+        }
+    }
 }

@@ -71,6 +71,8 @@ unsafe extern "C" fn GOMP_offload_register_ver(
         variables.extend(image.variables.iter().map(|&variable| (variable.address, variable)));
         lock(&IMAGES).push(image);
         HAS_SEEN_IMAGE.store(true, Ordering::Relaxed);
+        // A run that never asks for a device gets its report, too.
+        plugins::in_use().iter().for_each(|plugin| (plugin.start_events)());
     }
     // SAFETY: a copy of the data lives until the image is unregistered.
     unsafe { libgomp::GOMP_offload_register_ver(version, host_table, kind, data) }

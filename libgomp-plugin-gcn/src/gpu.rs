@@ -250,6 +250,10 @@ impl Gpu for HsaGpu {
         kernel.scratch_bytes(shape, &SETTINGS)
     }
 
+    fn on_chip_bytes(&self, kernel: &Kernel, shape: Shape) -> u32 {
+        kernel.lds_for(shape.geometry(), &self.agent.capacity)
+    }
+
     fn run(&self, kernel: &Kernel, launch: Launch, host: &dyn Fn(HostCall) -> Result<()>) -> Result<Ending> {
         let idle = lock(&self.queues).pop();
         let mut queue = idle.map_or_else(|| Queue::new(&self.driver.hsa, self.agent), Ok)?;

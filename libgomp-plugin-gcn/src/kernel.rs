@@ -119,8 +119,12 @@ impl Kernel {
             arena_bytes_per_team: arena as i32,
             stack_bytes_per_thread: stack as i32,
         };
-        let lds_bytes = self.lds_bytes.max(self.pool_bytes(geometry, capacity));
+        let lds_bytes = self.lds_for(geometry, capacity);
         Dispatch { object: self.object, geometry, private_bytes: self.private_bytes, lds_bytes, arguments }
+    }
+
+    pub fn lds_for(&self, geometry: Geometry, capacity: &Capacity) -> u32 {
+        self.lds_bytes.max(self.pool_bytes(geometry, capacity))
     }
 
     fn arena_and_stack_bytes(&self, shape: Shape, settings: &Settings) -> (u64, u64) {

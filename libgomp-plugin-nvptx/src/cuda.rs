@@ -37,6 +37,7 @@ macro_rules! handles {
 handles!(ContextHandle, ModuleHandle, FunctionHandle, LinkHandle, StreamHandle, EventHandle);
 
 pub type DeviceHandle = c_int;
+type StreamCallback = unsafe extern "C" fn(StreamHandle, Status, *mut c_void);
 
 /// The legacy default stream, which other libraries' blocking streams are ordered with.
 pub const DEFAULT_STREAM: StreamHandle = StreamHandle(0);
@@ -61,6 +62,7 @@ function_table! {
         fn cuCtxGetDevice(*mut DeviceHandle) -> Status;
         fn cuCtxSetLimit(Limit, usize) -> Status;
         fn cuCtxSynchronize() -> Status;
+        fn cuStreamAddCallback(StreamHandle, StreamCallback, *mut c_void, c_uint) -> Status;
         fn cuStreamCreate(*mut StreamHandle, c_uint) -> Status;
         fn cuStreamDestroy_v2(StreamHandle) -> Status;
         fn cuStreamQuery(StreamHandle) -> Status;

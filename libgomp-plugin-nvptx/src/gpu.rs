@@ -253,6 +253,10 @@ impl Gpu for CudaGpu {
         Kernel::stack_bytes(shape)
     }
 
+    fn on_chip_bytes(&self, kernel: &Kernel, shape: Shape) -> u32 {
+        kernel.shared_bytes(self.cuda, shape)
+    }
+
     /// The waits are the stock plugin's: programs count on OpenMP's to finish cuBLAS's work.
     fn run(&self, kernel: &Kernel, launch: Launch, host: &dyn Fn(HostCall) -> Result<()>) -> Result<Ending> {
         if launch.aside {

@@ -8,9 +8,9 @@ use gompx_common::driver::Launch;
 use gompx_common::error::Result;
 use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
 use gompx_common::sync::lock;
-use gompx_common::{call, debug};
+use gompx_common::{call, debug, log};
 
-use crate::cuda::{Cuda, FunctionHandle, StreamHandle};
+use crate::cuda::{Cuda, FunctionAttribute, FunctionHandle, StreamHandle};
 use crate::gangs::{self, Occupancy};
 use crate::mailbox::Mailbox;
 
@@ -104,6 +104,17 @@ impl Kernel {
     /// OpenACC's kernels use only the hardware's stack.
     pub fn stack_bytes(shape: Shape) -> u64 {
         if let Shape::OpenMp(geometry) = shape { geometry.total_threads() * STACK_BYTES } else { 0 }
+    }
+
+    /// The kernel's own variables, and OpenMP's low-latency pool.
+    pub fn shared_bytes(&self, cuda: &Cuda, shape: Shape) -> u32 {
+        let (mut fixed, attribute) = (0, FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+        // SAFETY: the pointer is to a local.
+        log::ignore_failure(unsafe { call!(cuda, cuFuncGetAttribute(&mut fixed, attribute, self.function)) });
+        match (self.entry, shape) {
+            (Entry::Region { low_latency_bytes, .. }, Shape::OpenMp(_)) => fixed as u32 + low_latency_bytes,
+            _ => fixed as u32,
+        }
     }
 
     pub fn launch(

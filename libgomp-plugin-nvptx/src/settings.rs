@@ -40,4 +40,11 @@ mod tests {
             [Some(3), Some(0), None, None]
         );
     }
+
+    proptest::proptest! {
+        #[test]
+        fn garbled_jit_options_give_no_other_level(text in "(-?o?[-+0-9é]{0,21}[ \\r]?){0,3}") {
+            assert!(parse_jit_options(&text).is_none_or(|level| level <= 4));
+        }
+    }
 }

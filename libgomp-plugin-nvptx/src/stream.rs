@@ -13,7 +13,7 @@ use gompx_common::queue::{Mark, Stream};
 use gompx_common::sync::lock;
 use gompx_common::{call, log};
 
-use crate::cuda::{Cuda, DEFAULT_STREAM, EventHandle, StreamHandle};
+use crate::cuda::{Code, Cuda, DEFAULT_STREAM, EventHandle, Status, StreamHandle};
 use crate::kernel::Kernel;
 
 pub struct CudaStream {
@@ -85,6 +85,20 @@ impl Stream<Kernel> for CudaStream {
 
     fn launch(&self, kernel: &Kernel, launch: Launch) -> Result<()> {
         kernel.launch(self.cuda, launch, self.stream())
+    }
+
+    fn call_back(&self, function: Box<dyn FnOnce(bool) + Send>) -> Result<()> {
+        type Function = Box<dyn FnOnce(bool) + Send>;
+        unsafe extern "C" fn call(_: StreamHandle, status: Status, function: *mut c_void) {
+            // SAFETY: the pointer is the box below, and the driver calls back once.
+            (unsafe { Box::from_raw(function.cast::<Function>()) })(status != Code::CUDA_SUCCESS);
+        }
+        let function = Box::into_raw(Box::new(function));
+        // SAFETY: the box is the callback's if the call succeeds, and otherwise still ours.
+        unsafe {
+            call!(self.cuda, cuStreamAddCallback(self.stream(), call, function.cast(), 0))
+                .inspect_err(|_| drop(Box::from_raw(function)))
+        }
     }
 
     fn mark(&self) -> Result<Mark> {

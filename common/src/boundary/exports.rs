@@ -67,7 +67,13 @@ macro_rules! export_plugin {
                 advise => advise(ordinal: usize, range: Span, advice: Advice) -> Outcome;
                 trim => trim() -> ();
                 announce_launch => announce_launch(follows: bool) -> ();
+                start_events => start_events() -> ();
+                event_sink => event_sink() -> Option<$crate::events::Sink>;
             };
+
+            #[used]
+            #[unsafe(link_section = ".fini_array")]
+            static AT_EXIT: extern "C" fn() = $crate::events::finish;
 
             $crate::c_functions! { private:
                 fn gompx_plugin_list_devices(visit: private::gompx_device_visitor, context: *mut c_void) {

@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod copies;
+mod events;
 mod exports;
 mod guard;
 mod interop;
@@ -39,6 +40,9 @@ use crate::link::PluginLink;
 use crate::sharing::Wish;
 use crate::{debug, log};
 
+const UNKNOWN_LIBGOMP: &str = "this libgomp is older than GCC 12's, or is linked statically. \
+                               For a static one, set GOMPX_LIBGOMP_VERSION to its GCC release";
+
 /// A plugin's state. Each method here is the `GOMP_OFFLOAD_*` function of its name.
 pub struct Exports<D: Driver> {
     /// The first libgomp to load the plugin, unless it was not recognised.
@@ -70,13 +74,12 @@ impl<D: Driver> Exports<D> {
     }
 
     pub fn version(&self, caller: *const c_void) -> c_uint {
+        self.start_events();
         let calling = entry(|| Ok(Libgomp::containing(caller).or_else(Libgomp::declared))).flatten();
         if calling.is_none() {
-            log::warning(format_args!(
-                "no {} devices: this libgomp is older than GCC 12's, or is linked statically. \
-                 For a static one, set GOMPX_LIBGOMP_VERSION to its GCC release",
-                D::VENDOR.to_string_lossy()
-            ));
+            let (vendor, why) = (D::VENDOR.to_string_lossy(), UNKNOWN_LIBGOMP);
+            log::warning(format_args!("no {vendor} devices: {why}"));
+            crate::events::no_devices(&vendor, why);
         }
         if let Some(first) = self.libgomp.get_or_init(|| calling) {
             debug!(

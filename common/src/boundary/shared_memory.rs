@@ -153,7 +153,7 @@ impl<D: Driver> Exports<D> {
         *self.peer.get_or_init(|| PluginLink::find(Self::other_plugin()))
     }
 
-    fn other_plugin() -> &'static std::ffi::CStr {
+    pub(super) fn other_plugin() -> &'static std::ffi::CStr {
         link::PLUGINS[usize::from(D::TYPE == gompx_capi::gomp::GOMP_TYPE_NVPTX)]
     }
 }

@@ -6,6 +6,7 @@
 use super::guard;
 use super::libgomp::Libgomp;
 use crate::capability::{DeviceInfo, Requires};
+use crate::clock::monotonic_nanos;
 use crate::driver::Driver;
 use crate::error::{Error, Result, Unavailable};
 use crate::image::ImageId;
@@ -13,7 +14,7 @@ use crate::link::{CompanionLink, Listed};
 use crate::plugin::{Plugin, Verdict};
 use crate::program::{self, HostVariable, LoadedObject};
 use crate::sharing::{self, RuntimeUsm, Wish};
-use crate::{debug, log, settings};
+use crate::{debug, events, log, settings};
 
 /// A driver that has started, and its devices as the user's settings leave them.
 pub struct Hardware<D> {
@@ -29,7 +30,8 @@ impl<D: Driver> Hardware<D> {
 
     pub fn start_or_explain(wish: Wish) -> Option<Self> {
         let vendor = D::VENDOR.to_string_lossy();
-        let started = Self::start(wish).inspect_err(|why| match why {
+        let started = Self::start(wish).inspect_err(|why| events::no_devices(&vendor, &why.to_string()));
+        let started = started.inspect_err(|why| match why {
             Unavailable::Absent(_) => debug!("no {vendor} devices: {why}"),
             Unavailable::Broken(_) => log::warning(format_args!("no {vendor} devices: {why}")),
             // libgomp has no exit handler yet, and holds no device lock.
@@ -89,11 +91,13 @@ impl Mechanism {
             (Self::Unavailable(_), true) if !libgomp.shares_when_required() => Verdict::Hidden(
                 "before libgomp 15, required shared memory needs the companion library".into(),
             ),
-            (_, true) => Verdict::ZeroCopy,
+            (_, true) => Verdict::REQUIRED,
             (Self::Unavailable(problem), false) => {
                 Verdict::Copies(RuntimeUsm::get().objection(device).unwrap_or_else(|| problem.clone()))
             }
-            (_, false) => RuntimeUsm::get().objection(device).map_or(Verdict::ZeroCopy, Verdict::Copies),
+            (_, false) => RuntimeUsm::get()
+                .objection(device)
+                .map_or(Verdict::ZeroCopy("GOMP_RUNTIME_USM asks for it"), Verdict::Copies),
         }
     }
 }
@@ -170,11 +174,4 @@ fn variables_of(image: ImageId, requires: Requires, libgomp: Libgomp) -> Result<
         ))),
         _ => Ok(object.variables().unwrap_or_default()),
     }
-}
-
-fn monotonic_nanos() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a local.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -12,6 +12,7 @@ use crate::capability::Requires;
 use crate::debug;
 use crate::driver::{Ending, Gpu, Loaded, Named};
 use crate::error::{Error, Result};
+use crate::events::Work;
 use crate::image::{Format, Image, ImageId};
 use crate::launch::{Geometry, Shape};
 use crate::program::HostVariable;
@@ -71,7 +72,9 @@ impl<G: Gpu> Device<G> {
     /// The `link` pointers among `host_variables` are aimed at the host's own objects.
     pub fn load(&self, image: &Image<G::Code<'_>>, host_variables: &[HostVariable]) -> Result<Table<G>> {
         let _entered = self.gpu.enter()?;
-        self.load_entered(image, host_variables)
+        self.journal
+            .device
+            .time(|| Work::Load, || self.load_entered(image, host_variables))
             .map_err(|error| error.during(format!("cannot load device code on {}", self.label)))
     }
 
@@ -206,7 +209,7 @@ impl<G: Gpu> Device<G> {
         let Some(kernel) = kernel else { return Ok(()) };
         match self.launch_plainly(kernel, Shape::OpenMp(Geometry::SINGLE), DeviceAddr::NULL)? {
             Ending::Returned => Ok(()),
-            Ending::Exited(status) => Err(Error::Exit { kernel: kernel.name.clone(), status }),
+            Ending::Exited(status) => Err(Error::Exit { kernel: kernel.name.to_string(), status }),
         }
     }
 }

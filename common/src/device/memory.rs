@@ -4,6 +4,7 @@ use super::Device;
 use crate::address::{DeviceAddr, Span};
 use crate::driver::{Advice, Foreign, Gpu};
 use crate::error::{Error, Result};
+use crate::events::MemoryKind;
 use crate::log;
 use crate::pool::Lookup;
 use crate::sync::lock;
@@ -28,12 +29,16 @@ impl<G: Gpu> Device<G> {
             Err(error) if error.is_out_of_memory() && self.drain_queues()? => attempt(),
             block => block,
         };
-        block.map_err(|error| error.during(format!("cannot allocate {} on {}", log::bytes(len), self.label)))
+        block
+            .inspect(|_| self.journal.device.allocated(MemoryKind::Device, len.max(1)))
+            .map_err(|error| error.during(format!("cannot allocate {} on {}", log::bytes(len), self.label)))
     }
 
     pub fn free(&self, start: DeviceAddr) -> Result<()> {
         let _entered = self.gpu.enter()?;
-        lock(&self.pool).free(&self.gpu, start)
+        let block = lock(&self.pool).free(&self.gpu, start)?;
+        block.inspect(|&block| self.journal.freed(block));
+        Ok(())
     }
 
     pub fn trim(&self) -> Result<()> {

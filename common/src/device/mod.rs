@@ -20,6 +20,7 @@ pub use self::run::Target;
 pub use self::transfer::Transfer;
 use crate::driver::Gpu;
 use crate::error::Result;
+use crate::events::{DeviceId, Journal};
 use crate::pipeline::Pipeline;
 use crate::pool::{Pool, Spans};
 use crate::queue::Queue;
@@ -45,6 +46,7 @@ pub struct Device<G: Gpu> {
     /// Made at its first use, and `None` if there was no pinned memory for it.
     ring: OnceLock<Option<Mutex<Ring>>>,
     pipeline: Pipeline,
+    pub journal: Journal,
     /// A kernel has failed or called `exit`, so no more device code may run.
     stopped: AtomicBool,
     /// libgomp has finished with the device, and nobody waits for its `nowait` kernels any more.
@@ -54,6 +56,7 @@ pub struct Device<G: Gpu> {
 impl<G: Gpu> Device<G> {
     pub fn new(
         gpu: G,
+        id: DeviceId,
         label: String,
         zero_copy: Arc<AtomicBool>,
         pool_limit: u64,
@@ -70,6 +73,7 @@ impl<G: Gpu> Device<G> {
             pool: Mutex::new(Pool::new(pool_limit, ALIGNMENT)),
             ring: OnceLock::new(),
             pipeline,
+            journal: Journal::new(id),
             stopped: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
         }

@@ -18,7 +18,8 @@ impl<G: Gpu> Device<G> {
         dimensions: Dimensions,
         vars: DeviceAddr,
     ) -> Result<Ending> {
-        self.entered(|_| self.launch_plainly(&kernel.named, Shape::OpenAcc(dimensions), vars))
+        let (named, shape) = (&kernel.named, Shape::OpenAcc(dimensions));
+        self.entered(|_| self.time_region(named, shape, || self.launch_plainly(named, shape, vars)))
     }
 
     /// Idle memory counts, since it gives way to the program's.

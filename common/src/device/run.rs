@@ -8,6 +8,7 @@ use super::{Device, KernelHandle};
 use crate::address::DeviceAddr;
 use crate::driver::{Ending, Gpu, HostCall, Launch, Named};
 use crate::error::{Error, Result};
+use crate::events::{Lane, MemoryKind};
 use crate::launch::{Request, Shape};
 use crate::sync::lock;
 use crate::{debug, log};
@@ -40,6 +41,7 @@ impl<G: Gpu> Device<G> {
         }
         let (device, kernel) = (self.clone(), region.clone());
         region.image.background.push(move || {
+            Lane::Nowait.enter();
             let ending = (!device.is_abandoned()).then(|| device.run_in_turn(&kernel, target, true));
             // Once the process is ending the driver may be gone, and so may libgomp's task.
             if let Some(ending) = ending.filter(|_| !device.is_abandoned()) {
@@ -67,12 +69,23 @@ impl<G: Gpu> Device<G> {
             .transpose()?;
         let scratch = stacks_on_host.as_ref().map_or(DeviceAddr::NULL, reverse::HostStacks::start);
         let launch = Launch { shape, vars: target.vars, scratch, aside };
-        let ending = self
-            .launch(named, launch, &|call| self.serve(call, target.run_on_host).map_err(Error::conclusive));
+        let host = |call| self.serve(call, target.run_on_host).map_err(Error::conclusive);
+        let ending = self.time_region(named, shape, || self.launch(named, launch, &host));
         if let Some(copy) = image.icvs {
             self.icvs.note_launch(copy);
         }
         ending
+    }
+
+    /// Constructors do not pass through here: they count as part of loading an image.
+    #[inline]
+    pub(super) fn time_region(
+        &self,
+        named: &Named<G::Kernel>,
+        shape: Shape,
+        run: impl FnOnce() -> Result<Ending>,
+    ) -> Result<Ending> {
+        self.journal.time_kernel(&named.name, shape, || self.gpu.on_chip_bytes(&named.kernel, shape), run)
     }
 
     /// For a kernel that cannot ask for reverse offload.
@@ -94,14 +107,16 @@ impl<G: Gpu> Device<G> {
     ) -> Result<Ending> {
         let (name, shape, label) = (&named.name, launch.shape, &self.label);
         debug!("launching {name} on {label} ({shape})");
+        self.journal.launching(name, shape);
         let ending = self.launch_with_scratch(&named.kernel, launch, host);
         if !matches!(ending, Ok(Ending::Returned)) {
             self.stop();
         }
-        ending.map_err(|error| match shape {
+        let ending = ending.map_err(|error| match shape {
             Shape::OpenMp(_) => error.during(format!("kernel {name} ({shape}) failed on {label}")),
             Shape::OpenAcc(_) => error.noting(format!("That was kernel {name} ({shape}) on {label}.")),
-        })
+        });
+        ending.map_err(|error| self.journal.explain(error))
     }
 
     /// The pool lends the scratch memory, unless the launch has brought some.
@@ -126,7 +141,9 @@ impl<G: Gpu> Device<G> {
         drop(pool);
         let uploads_so_far = self.ring().map(|ring| (ring, lock(ring).position()));
 
+        lent.inspect(|_| self.journal.device.allocated(MemoryKind::Stacks, len));
         let ending = self.making_room(|| self.gpu.run(kernel, launch, host))?;
+        lent.inspect(|_| self.journal.device.freed(MemoryKind::Stacks, len));
 
         if let Some((ring, position)) = uploads_so_far {
             lock(ring).retire(position);

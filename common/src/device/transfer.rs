@@ -8,6 +8,7 @@ use super::memory::Side;
 use crate::address::{DeviceAddr, HostSource, HostTarget};
 use crate::driver::Gpu;
 use crate::error::{Error, Result};
+use crate::events::{self, Direction, Transferred, Work};
 use crate::pipeline::LargeCopy;
 use crate::rectangle::Rectangle;
 use crate::ring::{self, Ring};
@@ -18,6 +19,17 @@ pub enum Transfer<'a> {
     Upload { to: DeviceAddr, from: HostSource<'a> },
     Download { to: HostTarget<'a>, from: DeviceAddr },
     Within { to: DeviceAddr, from: DeviceAddr, len: usize },
+}
+
+impl Transfer<'_> {
+    pub fn outline(&self) -> Transferred {
+        let (direction, host, len) = match self {
+            Self::Upload { from, .. } => (Direction::ToDevice, from.as_ptr(), from.size()),
+            Self::Download { to, .. } => (Direction::FromDevice, to.as_ptr().cast_const(), to.size()),
+            Self::Within { len, .. } => (Direction::WithinDevice, std::ptr::null(), *len),
+        };
+        Transferred { direction, bytes: len as u64, host: DeviceAddr::from_ptr(host) }
+    }
 }
 
 /// The sides of the ends that were named as the device's.
@@ -76,6 +88,7 @@ impl<G: Gpu> Device<G> {
 
     /// The caller has entered the device, and `route` is from [`Self::check`].
     pub fn carry_out(&self, transfer: Transfer, route: Route) -> Result<()> {
+        let outline = transfer.outline();
         let (direction, to, from, len) = match transfer {
             Transfer::Upload { to, from } => ("to", to, DeviceAddr::from_ptr(from.as_ptr()), from.size()),
             Transfer::Download { to, from } => ("from", DeviceAddr::from_ptr(to.as_ptr()), from, to.size()),
@@ -108,7 +121,9 @@ impl<G: Gpu> Device<G> {
             }
             Ok(())
         };
-        copy().map_err(|error| self.copy_failed(error, direction, len as u64))
+        // SAFETY: the transfer's range lasts until this returns.
+        let copied = self.journal.device.time(|| unsafe { outline.with_digest() }, copy);
+        copied.map_err(|error| self.copy_failed(error, direction, len as u64))
     }
 
     pub fn fill(&self, to: DeviceAddr, byte: u8, len: usize) -> Result<()> {
@@ -116,15 +131,19 @@ impl<G: Gpu> Device<G> {
         if len == 0 {
             return Ok(());
         }
-        match self.check_range(to, len)? {
-            Side::Own => self.gpu.fill(to, byte, len as u64),
-            Side::Foreign => self.gpu.fill(to, byte, len as u64).and_then(|()| self.gpu.finish_copies()),
-            // SAFETY: the program named the range, and on this device it can only be host memory.
-            Side::Host => self
-                .gpu
-                .finish_copies()
-                .map(|()| unsafe { HostTarget::new(to.as_ptr(), len) }.fill_with(byte)),
-        }
+        let side = self.check_range(to, len)?;
+        self.journal.device.time(
+            || Work::transfer(Direction::Fill, len as u64),
+            || match side {
+                Side::Own => self.gpu.fill(to, byte, len as u64),
+                Side::Foreign => self.gpu.fill(to, byte, len as u64).and_then(|()| self.gpu.finish_copies()),
+                // SAFETY: the program named the range, and on this device it can only be host memory.
+                Side::Host => self
+                    .gpu
+                    .finish_copies()
+                    .map(|()| unsafe { HostTarget::new(to.as_ptr(), len) }.fill_with(byte)),
+            },
+        )
     }
 
     /// False, with nothing copied, if it has to go row by row. That also reports a bad address.
@@ -141,14 +160,24 @@ impl<G: Gpu> Device<G> {
                 _ => return Ok(false),
             }
         }
+        let (bytes, start) = (rectangle.width * rectangle.rows * rectangle.planes, events::now());
         // SAFETY: by the caller.
-        let copied = unsafe { self.gpu.copy_rectangle(rectangle) }.map_err(|error| {
-            self.copy_failed(error, "in rows on", rectangle.width * rectangle.rows * rectangle.planes)
-        })?;
-        if copied && is_host_visible {
+        let copied = unsafe { self.gpu.copy_rectangle(rectangle) };
+        if !copied.map_err(|error| self.copy_failed(error, "in rows on", bytes))? {
+            return Ok(false);
+        }
+        if is_host_visible {
             self.gpu.finish_copies()?;
         }
-        Ok(copied)
+        self.journal.device.worked_since(start, || {
+            let direction = match (rectangle.to.is_on_device, rectangle.from.is_on_device) {
+                (true, true) => Direction::WithinDevice,
+                (true, false) => Direction::ToDevice,
+                (false, _) => Direction::FromDevice,
+            };
+            Work::transfer(direction, bytes)
+        });
+        Ok(true)
     }
 
     fn upload_through_ring(&self, to: DeviceAddr, from: HostSource) -> Result<bool> {
@@ -165,7 +194,14 @@ impl<G: Gpu> Device<G> {
             Some(Mutex::new(unsafe { Ring::new(start, slot_bytes) }))
         });
         let Some(ring) = ring else { return Ok(false) };
+        let start = events::now();
         let staged = lock(ring).stage(from, |staged, slot| self.gpu.upload_later(to, staged, slot));
+        if matches!(staged, Ok(true)) {
+            // SAFETY: the range lasts until this returns.
+            self.journal
+                .device
+                .worked_since(start, || unsafe { Transfer::Upload { to, from }.outline().with_digest() });
+        }
         staged.map_err(|error| self.copy_failed(error, "to", from.size() as u64))
     }
 

@@ -15,6 +15,7 @@ use self::source::{Chunks, Source};
 use crate::address::{DeviceAddr, Span};
 use crate::driver::Driver;
 use crate::error::{Error, Result};
+use crate::events::DeviceId;
 use crate::link::{Found, SharedKind};
 use crate::pool::{self, Lookup, Pool};
 use crate::sync::lock;
@@ -68,14 +69,19 @@ impl Heaps {
             heap.release(supply, start)?;
             return Err(error);
         }
+        DeviceId::HOST.allocated(kind.into(), len.max(1));
         Ok(start)
     }
 
     /// Returns false if `start` is in none of the heaps.
     pub fn release<D: Driver>(&self, supply: &Supply<D>, start: DeviceAddr) -> Result<bool> {
         let mut heaps = lock(&self.0);
-        let owner = heaps.iter_mut().find(|heap| heap.pool.look_up(start) != Lookup::Foreign);
-        owner.map(|heap| heap.release(supply, start)).transpose().map(|released| released.is_some())
+        let Some(heap) = heaps.iter_mut().find(|heap| heap.pool.look_up(start) != Lookup::Foreign) else {
+            return Ok(false);
+        };
+        let block = heap.release(supply, start)?;
+        DeviceId::HOST.freed(heap.kind.into(), block.len);
+        Ok(true)
     }
 
     pub fn find(&self, start: DeviceAddr, len: u64) -> Found {
@@ -116,7 +122,7 @@ impl Heap {
         self.kind == SharedKind::Pinned && supply.allocating().is_none()
     }
 
-    fn release<D: Driver>(&mut self, supply: &Supply<D>, start: DeviceAddr) -> Result<()> {
+    fn release<D: Driver>(&mut self, supply: &Supply<D>, start: DeviceAddr) -> Result<Span> {
         let block = match self.pool.look_up(start) {
             Lookup::Live(block) if block.start == start => block,
             _ => return Err(Error::BadHostFree(start)),
@@ -127,7 +133,7 @@ impl Heap {
         if let Some(ordinal) = self.advised.remove(&start) {
             self.with_source(supply, |_, source| source.restore_advice(block, ordinal));
         }
-        self.with_source(supply, |pool, source| pool.free(source, start))
+        self.with_source(supply, |pool, source| pool.free(source, start)).map(|_| block)
     }
 
     /// Locks do not nest, so a page that a neighbour shares has to stay locked.

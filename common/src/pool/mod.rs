@@ -87,11 +87,12 @@ impl Pool {
         Ok(start)
     }
 
-    /// Frees a block. One that another library allocated goes to the driver, as with the stock plugins.
-    pub fn free(&mut self, driver: &impl Allocator, start: DeviceAddr) -> Result<()> {
+    /// Frees a block, and returns it. One that another library allocated goes to the driver instead,
+    /// as with the stock plugins.
+    pub fn free(&mut self, driver: &impl Allocator, start: DeviceAddr) -> Result<Option<Span>> {
         let Some(block) = self.live.remove(start) else {
             let is_ours = self.chunks.containing(start).is_some();
-            return if is_ours { Err(Error::BadFree(start)) } else { driver.free(start) };
+            return if is_ours { Err(Error::BadFree(start)) } else { driver.free(start).map(|()| None) };
         };
         self.now.0 += 1;
         if self.shares_a_slab(block.len) {
@@ -103,7 +104,7 @@ impl Pool {
             self.spare.insert(self.now, chunk);
             self.idle += chunk.len;
         }
-        self.obey_limit(driver)
+        self.obey_limit(driver).map(|()| Some(block))
     }
 
     pub fn look_up(&self, address: DeviceAddr) -> Lookup {

@@ -117,7 +117,7 @@ fn regions_of_many_sizes_reach_a_steady_state() {
 fn the_oldest_spare_chunks_go_first() {
     let (mut pool, card) = (Pool::new(16 * MIB, ALIGNMENT), card(1024 * MIB));
     let blocks = [8, 3, 5, 4].map(|len| pool.allocate(&card, len * MIB).unwrap());
-    blocks.into_iter().for_each(|block| pool.free(&card, block).unwrap());
+    blocks.into_iter().for_each(|block| _ = pool.free(&card, block).unwrap());
     assert!(card.borrow().held.keys().eq(&blocks[1..]));
 }
 
@@ -136,7 +136,7 @@ fn idle_memory_gives_way_to_the_program() {
 fn a_slab_that_needed_a_trim_comes_back_too() {
     let (mut pool, card) = (Pool::new(64 * MIB, ALIGNMENT), card(8 * MIB));
     let [large, _kept, small] = [5 * MIB, MIB, MIB].map(|len| pool.allocate(&card, len).unwrap());
-    [large, small].into_iter().for_each(|block| pool.free(&card, block).unwrap());
+    [large, small].into_iter().for_each(|block| _ = pool.free(&card, block).unwrap());
     let again = pool.allocate(&card, MIB).unwrap();
     pool.free(&card, again).unwrap();
     pool.trim(&card).unwrap();
@@ -218,7 +218,7 @@ proptest! {
                 Action::Launch(stacks) => _ = launch(&mut pool, &card, stacks),
             }
         }
-        live.into_iter().for_each(|block| pool.free(&card, block.start).unwrap());
+        live.into_iter().for_each(|block| _ = pool.free(&card, block.start).unwrap());
         prop_assert_eq!(pool.idle, held(&card));
         prop_assert!(held(&card) <= limit);
         pool.trim(&card).unwrap();

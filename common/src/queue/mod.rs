@@ -2,6 +2,7 @@
 
 mod native;
 mod stream;
+mod timing;
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,8 +12,9 @@ use self::native::Native;
 pub use self::stream::{Mark, Stream};
 use crate::address::DeviceAddr;
 use crate::device::{Device, KernelHandle, Transfer};
-use crate::driver::{Ending, Gpu, Launch};
+use crate::driver::{Ending, Gpu, Launch, Named};
 use crate::error::{Error, Result};
+use crate::events::{Lane, Transferred, Work};
 use crate::launch::{Dimensions, Shape};
 use crate::log;
 use crate::sync::lock;
@@ -57,12 +59,22 @@ impl<G: Gpu> Queue<G> {
                 Engine::Native(_) if route.needs_the_host() => {
                     self.synchronize().and_then(|()| self.device.carry_out(transfer, route))
                 }
-                Engine::Native(Native { stream, .. }) => match transfer {
-                    Transfer::Upload { to, from } => stream.upload(to, from),
-                    Transfer::Download { to, from } => stream.download(to, from),
-                    Transfer::Within { to, from, len } => stream.copy(to, from, len as u64),
+                Engine::Native(Native { stream, .. }) => {
+                    let (device, lane) = (self.device.journal.device, Lane::Queue(self.number));
+                    let Transferred { direction, bytes, .. } = transfer.outline();
+                    let record =
+                        move |start, _| device.worked_on(lane, start, || Work::transfer(direction, bytes));
+                    let queued = timing::timed(
+                        &**stream,
+                        || record,
+                        || match transfer {
+                            Transfer::Upload { to, from } => stream.upload(to, from),
+                            Transfer::Download { to, from } => stream.download(to, from),
+                            Transfer::Within { to, from, len } => stream.copy(to, from, len as u64),
+                        },
+                    );
+                    queued.map_err(|error| self.failed(error))
                 }
-                .map_err(|error| self.failed(error)),
             }
         })
     }
@@ -72,8 +84,11 @@ impl<G: Gpu> Queue<G> {
         match &self.engine {
             Engine::Native(native) => {
                 let launch = Launch { shape, vars, scratch: DeviceAddr::NULL, aside: false };
-                let start =
-                    |_: &G| self.device.making_room(|| native.stream.launch(&kernel.named.kernel, launch));
+                let start = || self.device.making_room(|| native.stream.launch(&kernel.named.kernel, launch));
+                let start = |gpu: &G| {
+                    timing::timed(&*native.stream, || self.recorder(gpu, &kernel.named, shape), start)
+                };
+                self.device.journal.launching(&kernel.named.name, shape);
                 *lock(&self.last_launch) = Some((kernel.clone(), shape));
                 self.device.entered(start).map_err(|error| self.failed(error))
             }
@@ -81,7 +96,9 @@ impl<G: Gpu> Queue<G> {
             Engine::Thread(worker) => {
                 self.push(worker, move |device| match device.run_gangs(&kernel, dimensions, vars)? {
                     Ending::Returned => Ok(()),
-                    Ending::Exited(status) => Err(Error::Exit { kernel: kernel.named.name.clone(), status }),
+                    Ending::Exited(status) => {
+                        Err(Error::Exit { kernel: kernel.named.name.to_string(), status })
+                    }
                 })
             }
         }
@@ -173,6 +190,20 @@ impl<G: Gpu> Queue<G> {
         Ok(true)
     }
 
+    /// Records a kernel once the stream has run it.
+    fn recorder(&self, gpu: &G, named: &Named<G::Kernel>, shape: Shape) -> impl FnOnce(u64, bool) + use<G> {
+        let (device, lane) = (self.device.journal.device, Lane::Queue(self.number));
+        let (name, on_chip_bytes) = (named.name.clone(), gpu.on_chip_bytes(&named.kernel, shape));
+        move |start, failed| {
+            device.worked_on(lane, start, || Work::Kernel {
+                symbol: (*name).into(),
+                shape,
+                on_chip_bytes,
+                failed,
+            })
+        }
+    }
+
     fn on_stream<T>(
         &self,
         native: &Native<G::Kernel>,
@@ -189,7 +220,9 @@ impl<G: Gpu> Queue<G> {
         work: impl FnOnce(&Device<G>) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let (device, has_untold_failure) = (self.device.clone(), self.has_untold_failure.clone());
+        let lane = Lane::Queue(self.number);
         worker.push(move || {
+            lane.enter();
             if !device.is_stopped()
                 && let Err(error) = device.entered(|_| work(&device))
             {
@@ -214,11 +247,11 @@ impl<G: Gpu> Queue<G> {
         let last = last
             .as_ref()
             .map(|(kernel, shape)| format!(", whose last kernel was {} ({shape})", kernel.named.name));
-        error.noting(format!(
+        self.device.journal.explain(error.noting(format!(
             "That was on queue {} of {}{}.",
             self.number,
             self.device.label,
             last.unwrap_or_default()
-        ))
+        )))
     }
 }

@@ -22,6 +22,10 @@ pub trait Stream<Kernel>: Send + Sync {
     /// An OpenACC kernel, which gets no scratch memory.
     fn launch(&self, kernel: &Kernel, launch: Launch) -> Result<()>;
 
+    /// Has a thread of the driver's call `function` after the work so far, with whether that has
+    /// failed. Later work waits for the function, which must not call the driver.
+    fn call_back(&self, function: Box<dyn FnOnce(bool) + Send>) -> Result<()>;
+
     /// The end of the work so far.
     fn mark(&self) -> Result<Mark>;
 

@@ -1,0 +1,54 @@
+//! The options for reports and traces.
+
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result};
+use gompx_common::events::Product;
+
+use crate::environment::{Environment, absolute_pattern};
+
+#[derive(clap::Args)]
+#[group(id = "recording")]
+pub struct Options {
+    /// At exit, report on devices, kernels, copies and memory, to standard error
+    #[arg(long)]
+    report: bool,
+    /// Write that report to a file; %r, %p and %h become rank, process id and host
+    #[arg(long, value_name = "FILE")]
+    report_file: Option<String>,
+    /// Write it as JSON; the name may have %r, %p and %h
+    #[arg(long, value_name = "FILE")]
+    report_json: Option<String>,
+    /// Write a trace that Perfetto opens; the name may have %r, %p and %h
+    #[arg(long, value_name = "FILE")]
+    trace: Option<String>,
+}
+
+impl Options {
+    pub fn add_to(&self, environment: &mut Environment) -> Result<()> {
+        if self.report {
+            environment.set(Product::REPORT_SWITCH.to_str()?, "on");
+        }
+        for (_, product, pattern) in self.files() {
+            environment.set(product.variable().to_str()?, absolute_pattern(pattern)?);
+        }
+        Ok(())
+    }
+
+    pub fn prepare_files(&self) -> Result<()> {
+        self.files().try_for_each(|(option, product, pattern)| match product.prepare(pattern) {
+            // Another rank has it. The plugin will say so, and the job need not end for that.
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => Ok(()),
+            prepared => prepared.context(option),
+        })
+    }
+
+    fn files(&self) -> impl Iterator<Item = (&'static str, Product, &str)> {
+        let all = [
+            ("--report-file", Product::TextReport, &self.report_file),
+            ("--report-json", Product::JsonReport, &self.report_json),
+            ("--trace", Product::Trace, &self.trace),
+        ];
+        all.into_iter().filter_map(|(option, product, pattern)| Some((option, product, pattern.as_deref()?)))
+    }
+}

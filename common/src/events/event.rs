@@ -1,0 +1,188 @@
+//! Events. They pass between two libraries, and so have C's layout.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use serde::Serialize;
+
+use crate::launch::Shape;
+use crate::link::SharedKind;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    NoDevices {
+        vendor: Text<'a>,
+        reason: Text<'a>,
+    },
+    /// Comes before a device's other events, and again if its mapping changes.
+    Listed {
+        device: DeviceId,
+        listing: Listing<'a>,
+    },
+    /// The times are nanoseconds on the monotonic clock.
+    Worked {
+        device: DeviceId,
+        lane: Lane,
+        start: u64,
+        end: u64,
+        work: Work<'a>,
+    },
+    /// Pinned and managed memory belong to no device.
+    Allocated {
+        device: DeviceId,
+        kind: MemoryKind,
+        bytes: u64,
+    },
+    Freed {
+        device: DeviceId,
+        kind: MemoryKind,
+        bytes: u64,
+    },
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Listing<'a> {
+    pub vendor: Text<'a>,
+    pub name: Text<'a>,
+    pub isa: Text<'a>,
+    pub mapping: Mapping,
+    pub reason: Text<'a>,
+    /// The `GOMP_RUNTIME_USM` that would suit a device that copies, or empty.
+    pub better_mode: Text<'a>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    Open,
+    Load,
+    Kernel {
+        symbol: Text<'a>,
+        shape: Shape,
+        on_chip_bytes: u32,
+        failed: bool,
+    },
+    /// `digest` is of the host's bytes at `host`, or is zero if they were not looked at.
+    Transfer {
+        direction: Direction,
+        bytes: u64,
+        host: u64,
+        digest: u64,
+    },
+}
+
+impl Work<'_> {
+    /// Without a look at the host's bytes.
+    pub fn transfer(direction: Direction, bytes: u64) -> Self {
+        Self::Transfer { direction, bytes, host: 0, digest: 0 }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DeviceId {
+    /// libgomp's type for the plugin.
+    pub vendor: u32,
+    /// In the driver's list.
+    pub index: u32,
+}
+
+impl DeviceId {
+    /// Sorts after all devices.
+    pub const HOST: Self = Self { vendor: u32::MAX, index: 0 };
+}
+
+/// What a piece of work was ordered with.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Synchronous,
+    Nowait,
+    /// An OpenACC queue, by its number within the device.
+    Queue(u32),
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mapping {
+    /// The program cannot see the device.
+    Skipped,
+    Copy,
+    ZeroCopy,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Direction {
+    ToDevice,
+    FromDevice,
+    WithinDevice,
+    Fill,
+}
+
+impl Direction {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ToDevice => "to device",
+            Self::FromDevice => "from device",
+            Self::WithinDevice => "within device",
+            Self::Fill => "fill",
+        }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MemoryKind {
+    Device,
+    /// With the other memory that a launch needs.
+    Stacks,
+    Pinned,
+    Managed,
+}
+
+impl MemoryKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Device => "device",
+            Self::Stacks => "stacks",
+            Self::Pinned => "pinned",
+            Self::Managed => "managed",
+        }
+    }
+}
+
+impl From<SharedKind> for MemoryKind {
+    fn from(kind: SharedKind) -> Self {
+        if kind == SharedKind::Pinned { Self::Pinned } else { Self::Managed }
+    }
+}
+
+/// A `&str`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Text<'a> {
+    start: *const u8,
+    len: usize,
+    owner: PhantomData<&'a str>,
+}
+
+impl<'a> From<&'a str> for Text<'a> {
+    fn from(text: &'a str) -> Self {
+        Self { start: text.as_ptr(), len: text.len(), owner: PhantomData }
+    }
+}
+
+impl Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        // SAFETY: these are the parts of a `str` that outlives `self`.
+        unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(self.start, self.len)) }
+    }
+}
