@@ -1,14 +1,16 @@
 //! Driver libraries, opened at run time so that a plugin loads on machines without them.
 
+use std::mem::ManuallyDrop;
+
 pub use libloading::Library;
 
 use crate::error::Unavailable;
 
 /// Opens a driver for good: unloading one that has started threads is never safe.
-pub fn open(name: &str) -> Result<&'static Library, Unavailable> {
+pub fn open(name: &str) -> Result<ManuallyDrop<Library>, Unavailable> {
     // SAFETY: running a GPU driver's initialisers is the purpose of a plugin.
     match unsafe { Library::new(name) } {
-        Ok(library) => Ok(Box::leak(Box::new(library))),
+        Ok(library) => Ok(ManuallyDrop::new(library)),
         Err(error) => {
             let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             Err(Unavailable::Absent(format!("the driver cannot be loaded ({cause})")))
@@ -16,7 +18,7 @@ pub fn open(name: &str) -> Result<&'static Library, Unavailable> {
     }
 }
 
-/// Declares a struct of a driver's functions, with a method `resolve(&Library)`.
+/// Declares a struct of a driver's functions, with a method `resolve` that takes what [`open`] gives.
 #[macro_export]
 macro_rules! function_table {
     (
@@ -32,7 +34,7 @@ macro_rules! function_table {
         }
 
         impl $table {
-            pub fn resolve(library: &'static $crate::library::Library) -> Result<Self, $crate::error::Unavailable> {
+            pub fn resolve(library: ::std::mem::ManuallyDrop<$crate::library::Library>) -> Result<Self, $crate::error::Unavailable> {
                 let missing = |name| $crate::error::Unavailable::Broken(format!("the driver is too old: it lacks {name}"));
                 // SAFETY: the declarations follow the vendor's header, and the library stays loaded.
                 unsafe {
