@@ -33,3 +33,5 @@ pub mod sharing;
 pub mod sync;
 pub mod thread;
 mod worker;
+
+pub use self::heap::pages;

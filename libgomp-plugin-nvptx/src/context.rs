@@ -7,6 +7,7 @@ use gompx_common::sync::lock;
 use gompx_common::{call, debug, log};
 
 use crate::cuda::{ContextHandle, Cuda, DeviceHandle};
+use crate::devices;
 
 /// Primary contexts that we have given back. After `acc_shutdown`, a thread may still have one current.
 static RELEASED: Mutex<Vec<ContextHandle>> = Mutex::new(Vec::new());
@@ -132,13 +133,24 @@ fn current(cuda: &Cuda) -> Result<ContextHandle> {
     Ok(handle)
 }
 
+/// The number of the device that the thread has a live context of.
+pub fn current_device(cuda: &Cuda) -> Result<Option<usize>> {
+    let current = current(cuda)?;
+    let mut handles = (0..).map_while(|index| devices::handle(cuda, index).ok());
+    Ok(device_of(cuda, current).and_then(|owner| handles.position(|handle| handle == owner)))
+}
+
 /// Whether `current`, the thread's context, is a live one on `device`.
 fn is_current_for(cuda: &Cuda, current: ContextHandle, device: DeviceHandle) -> bool {
+    device_of(cuda, current) == Some(device)
+}
+
+fn device_of(cuda: &Cuda, current: ContextHandle) -> Option<DeviceHandle> {
     let mut owner = -1;
     // SAFETY: the pointer is to a local.
-    current != ContextHandle::default()
-        && unsafe { call!(cuda, cuCtxGetDevice(&mut owner)) }.is_ok()
-        && owner == device
+    let is_live =
+        current != ContextHandle::default() && unsafe { call!(cuda, cuCtxGetDevice(&mut owner)) }.is_ok();
+    is_live.then_some(owner)
 }
 
 fn is_primary_active(cuda: &Cuda, device: DeviceHandle) -> Result<bool> {

@@ -165,7 +165,12 @@ impl Cuda {
     }
 }
 
-const ADVICE: [(Code, &str); 6] = [
+const ADVICE: [(Code, &str); 7] = [
+    (
+        Code::CUDA_ERROR_DEVICE_UNAVAILABLE,
+        "If the GPU is in exclusive-process mode, another process has it: give each rank its own, \
+         with CUDA_VISIBLE_DEVICES or OMP_DEFAULT_DEVICE.",
+    ),
     (
         Code::CUDA_ERROR_LAUNCH_FAILED,
         "This is how a call to abort, or a failed assertion, in device code ends.",

@@ -9,9 +9,11 @@ use gompx_common::call;
 use gompx_common::driver::{Advice, Location};
 use gompx_common::error::Result;
 use gompx_common::link::SharedKind;
+use gompx_common::pages;
+use gompx_common::pool::Spans;
 use gompx_common::sync::lock;
 
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::cuda::MemoryAdvice::*;
 use crate::cuda::PointerAttribute::*;
 use crate::cuda::{Code, Cuda, DEFAULT_STREAM, DeviceHandle};
@@ -20,11 +22,30 @@ use crate::devices;
 /// `CU_DEVICE_CPU`.
 const HOST: DeviceHandle = -1;
 
-/// Memory dies with its context, so these are kept to the end of the process.
+/// Pinning needs a context, but must not be the reason for one: the GPU may be another rank's.
+pub struct HostMemory(Mutex<State>);
+
 #[derive(Default)]
-pub struct HostMemory(Mutex<BTreeMap<usize, Context>>);
+struct State {
+    /// Memory dies with its context, so these are kept to the end of the process.
+    contexts: BTreeMap<usize, Context>,
+    /// The device in whose context memory is pinned: the only one, or the first that is used.
+    home: Option<usize>,
+    /// The chunks to register once there is a home.
+    waiting: Vec<Span>,
+    /// Those that were allocated before then, as ordinary pages.
+    mapped: Spans,
+}
 
 impl HostMemory {
+    pub fn new(device_count: usize) -> Self {
+        Self(Mutex::new(State { home: (device_count == 1).then_some(0), ..State::default() }))
+    }
+
+    pub fn note_use(&self, cuda: &'static Cuda, index: usize) -> Result<()> {
+        lock(&self.0).settle(cuda, index)
+    }
+
     pub fn allocate(
         &self,
         cuda: &'static Cuda,
@@ -32,48 +53,103 @@ impl HostMemory {
         index: usize,
         len: u64,
     ) -> Result<DeviceAddr> {
-        self.in_context(cuda, index, || match kind {
-            SharedKind::Pinned => allocate_pinned(cuda, len),
-            SharedKind::Managed | SharedKind::Resident => {
-                let (mut start, flags) = (0, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32);
-                // SAFETY: the pointer is to a local.
-                unsafe { call!(cuda, cuMemAllocManaged(&mut start, len as usize, flags)) }
-                    .map(|()| DeviceAddr(start))
-            }
-        })
+        let mut state = lock(&self.0);
+        if kind != SharedKind::Pinned {
+            let (mut start, flags) = (0, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32);
+            // SAFETY: the pointer is to a local.
+            state.in_context(cuda, index, || unsafe {
+                call!(cuda, cuMemAllocManaged(&mut start, len as usize, flags))
+            })?;
+            return Ok(DeviceAddr(start));
+        }
+        if let Some(home) = state.find_home(cuda)? {
+            return state.in_context(cuda, home, || allocate_pinned(cuda, len));
+        }
+        let chunk = Span { start: pages::map(len)?, len };
+        state.mapped.insert(chunk);
+        state.waiting.push(chunk);
+        Ok(chunk.start)
     }
 
     pub fn free(&self, cuda: &'static Cuda, kind: SharedKind, index: usize, start: DeviceAddr) -> Result<()> {
-        self.in_context(cuda, index, || match kind {
-            SharedKind::Pinned => free_pinned(cuda, start),
+        let mut state = lock(&self.0);
+        if let Some(chunk) = state.mapped.remove(start) {
+            state.unregister(cuda, chunk)?;
+            // SAFETY: the pages are from `allocate`, and neither the program nor the driver uses them.
+            unsafe { pages::unmap(chunk) };
+            return Ok(());
+        }
+        match state.home.filter(|_| kind == SharedKind::Pinned) {
+            Some(home) => state.in_context(cuda, home, || free_pinned(cuda, start)),
             // SAFETY: the driver checks the address.
-            SharedKind::Managed | SharedKind::Resident => unsafe { call!(cuda, cuMemFree_v2(start.0)) },
-        })
+            None => state.in_context(cuda, index, || unsafe { call!(cuda, cuMemFree_v2(start.0)) }),
+        }
     }
 
     pub fn register(&self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
+        let mut state = lock(&self.0);
+        match state.find_home(cuda)? {
+            Some(home) => state.register(cuda, home, chunk),
+            None => {
+                state.waiting.push(chunk);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn unregister(&self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
+        lock(&self.0).unregister(cuda, chunk)
+    }
+}
+
+impl State {
+    /// A context that the program has made current shows a use too.
+    fn find_home(&mut self, cuda: &'static Cuda) -> Result<Option<usize>> {
+        if self.home.is_none()
+            && let Some(index) = context::current_device(cuda)?
+        {
+            self.settle(cuda, index)?;
+        }
+        Ok(self.home)
+    }
+
+    fn settle(&mut self, cuda: &'static Cuda, index: usize) -> Result<()> {
+        let home = *self.home.get_or_insert(index);
+        while let Some(&chunk) = self.waiting.last() {
+            self.register(cuda, home, chunk)?;
+            self.waiting.pop();
+        }
+        Ok(())
+    }
+
+    fn register(&mut self, cuda: &'static Cuda, home: usize, chunk: Span) -> Result<()> {
         let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
         // SAFETY: the chunk stays mapped until it is unregistered.
-        self.in_context(cuda, 0, || unsafe {
+        self.in_context(cuda, home, || unsafe {
             call!(cuda, cuMemHostRegister_v2(chunk.start.0, chunk.len as usize, flags))
         })
     }
 
-    pub fn unregister(&self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
+    fn unregister(&mut self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
+        let was_waiting = self.waiting.extract_if(.., |waiting| *waiting == chunk).count() > 0;
+        let Some(home) = self.home.filter(|_| !was_waiting) else { return Ok(()) };
         // SAFETY: the driver checks the address.
-        self.in_context(cuda, 0, || unsafe { call!(cuda, cuMemHostUnregister(chunk.start.0)) })
+        self.in_context(cuda, home, || unsafe { call!(cuda, cuMemHostUnregister(chunk.start.0)) })
     }
 
     fn in_context<T>(
-        &self,
+        &mut self,
         cuda: &'static Cuda,
         index: usize,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let mut contexts = lock(&self.0);
-        let context = match contexts.entry(index) {
+        let context = match self.contexts.entry(index) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Context::primary(cuda, devices::handle(cuda, index)?)?),
+            Entry::Vacant(entry) => {
+                let device = devices::handle(cuda, index)?;
+                // In exclusive-process mode there is no primary context beside one of the program's.
+                entry.insert(Context::primary(cuda, device).or_else(|_| Context::open(cuda, device))?)
+            }
         };
         let _current = context.visit()?;
         work()

@@ -53,7 +53,7 @@ impl Driver for Nvptx {
     fn start(_: Wish) -> Result<Self, Unavailable> {
         let cuda = Cuda::start()?;
         let devices = devices::describe_all(&cuda)?;
-        Ok(Self { cuda, devices, host_memory: HostMemory::default() })
+        Ok(Self { cuda, host_memory: HostMemory::new(devices.len()), devices })
     }
 
     fn devices(&self) -> &[DeviceInfo] {
@@ -61,7 +61,8 @@ impl Driver for Nvptx {
     }
 
     fn open(&'static self, index: usize) -> Result<CudaGpu> {
-        CudaGpu::open(&self.cuda, index, &self.devices[index])
+        let gpu = CudaGpu::open(&self.cuda, index, &self.devices[index])?;
+        self.host_memory.note_use(&self.cuda, index).map(|()| gpu)
     }
 
     const ALLOCATES_HOST_MEMORY: bool = true;

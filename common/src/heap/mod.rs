@@ -3,7 +3,7 @@
 //! It belongs to the plugin, not to a device: libgomp frees managed memory on whichever device is
 //! the default by then, and a program's destructors use it after the devices are closed.
 
-mod pages;
+pub mod pages;
 mod source;
 
 use std::cell::RefCell;

@@ -48,7 +48,7 @@ unsafe fn free(block: Pointer, allocator: Handle) {
     }
 }
 
-/// What libgomp 12 to 15 put before each of their blocks.
+/// What libgomp 12 to 16 put before each of their blocks.
 #[repr(C)]
 struct Header {
     start: usize,

@@ -1,4 +1,5 @@
-//! Pinned and managed allocators for libgomp 12 to 15. libgomp 16 asks the plugins itself.
+//! Pinned and managed allocators for libgomp 12 to 15. libgomp 16 asks the plugins itself, but opens
+//! device 0 for pinned memory, which may be another rank's. So with several devices that is served here too.
 //!
 //! A user's allocator has a real libgomp handle, made without the traits that are served here, so
 //! that libgomp can still store and compare it. Blocks are known by their address.
@@ -45,8 +46,9 @@ static BLOCKS: Mutex<BTreeMap<usize, Block>> = Mutex::new(BTreeMap::new());
 /// Until then, no free can be ours.
 static HAS_ALLOCATED: AtomicBool = AtomicBool::new(false);
 
-fn is_serving() -> bool {
-    libgomp::release() < 16 && !plugins::in_use().is_empty()
+/// It asks nothing of the devices, since libgomp's constructor makes an allocator before images are registered.
+fn may_serve(traits: Traits) -> bool {
+    (libgomp::release() < 16 || traits.kind == Some(SharedKind::Pinned)) && !plugins::in_use().is_empty()
 }
 
 impl Allocator {
@@ -65,12 +67,8 @@ impl Allocator {
         if handle < traits::PINNED_ALLOCATOR {
             return None;
         }
-        ALLOCATORS
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&handle)
-            .cloned()
-            .filter(|_| is_serving())
+        let known = ALLOCATORS.read().unwrap_or_else(PoisonError::into_inner).get(&handle).cloned();
+        known.filter(|known| may_serve(known.traits) && (libgomp::release() < 16 || Device::all().len() > 1))
     }
 
     /// Null if the allocator's own memory cannot provide it.
@@ -162,12 +160,12 @@ fn release(address: Pointer) -> bool {
 
 fn create(space: usize, given: &[Trait]) -> Option<Handle> {
     let traits = Traits::read(space, given);
-    let falls_back_to_ours = matches!(traits.fallback, Fallback::Allocator(next) if next != NULL_ALLOCATOR && Allocator::find(next).is_some());
-    if traits.kind.is_none() && !falls_back_to_ours || !is_serving() {
+    let falls_back_to_ours = || matches!(traits.fallback, Fallback::Allocator(next) if next != NULL_ALLOCATOR && Allocator::find(next).is_some());
+    if !may_serve(traits) || traits.kind.is_none() && !falls_back_to_ours() {
         return None;
     }
     let space = if space == traits::MANAGED_SPACE { traits::DEFAULT_SPACE } else { space };
-    let plain = traits::for_libgomp(given);
+    let plain = if libgomp::release() < 16 { traits::for_libgomp(given) } else { given.to_vec() };
     // SAFETY: the count is the array's.
     let handle = unsafe { libgomp::omp_init_allocator(space, plain.len() as i32, plain.as_ptr()) };
     if handle != NULL_ALLOCATOR {
