@@ -27,6 +27,10 @@ pub struct Options {
     sim_fail: Option<String>,
     #[command(flatten)]
     recording: recording::Options,
+    /// Give each mapped item an allocation of its own, and reuse none, so that a software GPU sees
+    /// overruns and stale pointers
+    #[arg(long, conflicts_with_all = ["stock", "no_companion"])]
+    check: bool,
     /// Use GCC's own plugins from this directory instead
     #[arg(long, value_name = "DIR", conflicts_with = "recording")]
     stock: Option<PathBuf>,
@@ -72,6 +76,10 @@ impl Environment {
             environment.set("LIBGOMP_PLUGIN_PATH", &plugins[0]);
         } else if !options.no_companion {
             environment.set("LD_PRELOAD", preload(&install.companion()?)?);
+        }
+        if options.check {
+            environment.set("GOMPX_POOL_LIMIT", "0");
+            environment.set("GOMPX_SEPARATE_MAPS", "on");
         }
         if let Some(seed) = options.sim_seed {
             environment.set(setup::SEED_VAR, seed.to_string());

@@ -4,8 +4,7 @@ use crate::address::{DeviceAddr, Span};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-pub const BAD_ACCESS_ADVICE: &str =
-    "Look for a missing map clause or an index out of bounds; 'gompx run --sim' shows the instruction.";
+pub const BAD_ACCESS_ADVICE: &str = "Look for a missing map clause or an index out of bounds; 'gompx run --sim MACHINE --check' shows the line.";
 
 /// The first line of each message for a bad address is the stock plugin's, which GCC's tests match.
 #[derive(Debug, thiserror::Error)]

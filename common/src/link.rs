@@ -75,6 +75,8 @@ pub struct PluginLink {
     /// Starts any report or trace, which libgomp's first call would do too.
     pub start_events: extern "C" fn(),
     pub event_sink: extern "C" fn() -> Option<Sink>,
+    /// If libgomp asks this thread for `padded` bytes, it will use only the first `exact`.
+    pub expect_block: extern "C" fn(padded: u64, exact: u64),
 }
 
 impl PluginLink {

@@ -1,8 +1,8 @@
 //! `target`, `target data`, `target update`, `target enter data` and `target exit data`.
 
 use std::ffi::{c_int, c_uint};
-use std::slice;
 use std::sync::LazyLock;
+use std::{ptr, slice};
 
 use gompx_common::address::{DeviceAddr, Span};
 use gompx_common::capability::Requires;
@@ -13,9 +13,10 @@ use crate::devices::Device;
 use crate::images;
 use crate::libgomp::{self, Pointer};
 use crate::maps::{self, Entry, Fate, ITERATOR, Standing};
+use crate::separate::{self, Held, Item};
 
 const NOWAIT: c_uint = 1;
-const EXIT_DATA: c_uint = 2;
+pub const EXIT_DATA: c_uint = 2;
 /// Moving less would cost more than the fault that it saves, and drag along its neighbours on the stack.
 const SMALLEST_PREFETCH: usize = 16 << 10;
 
@@ -145,6 +146,13 @@ unsafe fn device_after(number: c_int, depend: Pointer) -> Option<&'static Device
     Some(device)
 }
 
+/// The device of a construct whose items are to be separated. A deferred one maps too late for that.
+#[inline]
+fn separating(number: c_int, flags: c_uint) -> Option<&'static Device> {
+    let is_wanted = separate::is_wanted() && flags & (NOWAIT | EXIT_DATA) == 0;
+    is_wanted.then(|| Device::named_by_construct(number)).flatten().filter(|device| !device.is_zero_copy())
+}
+
 unsafe fn first_of_list(list: *const usize) -> usize {
     // SAFETY: by the caller.
     unsafe { if *list == 0 { 0 } else { *list.add(1) } }
@@ -183,11 +191,16 @@ unsafe extern "C" fn GOMP_target_ext(
             .map(|device| Maps::rewrite(device, Construct::Region, count, addresses, sizes, kinds));
         let (sizes, kinds) =
             maps.as_ref().map_or((sizes, kinds), |maps| (maps.sizes.as_ptr(), maps.kinds.as_ptr()));
+        // A region that has no device code runs on the host's data.
+        let held = separating(device, flags)
+            .filter(|device| device.is_mapped(function.addr()))
+            .map(|device| Held::new(device, Item::all_of(count, addresses, sizes, kinds), depend));
         // With either clause, libgomp may run other tasks on this thread first.
         let launcher = Device::named_by_construct(device).filter(|_| depend.is_null() && flags & NOWAIT == 0);
         launcher.inspect(|device| (device.plugin.announce_launch)(true));
         libgomp::GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args);
         launcher.inspect(|device| (device.plugin.announce_launch)(false));
+        held.into_iter().for_each(Held::copy_back);
     }
 }
 
@@ -205,7 +218,10 @@ unsafe extern "C" fn GOMP_target_data_ext(
             .map(|device| Maps::rewrite(device, Construct::Region, count, addresses, sizes, kinds));
         let (sizes, kinds) =
             maps.as_ref().map_or((sizes, kinds), |maps| (maps.sizes.as_ptr(), maps.kinds.as_ptr()));
+        let held = separating(device, 0)
+            .map(|device| Held::new(device, Item::all_of(count, addresses, sizes, kinds), ptr::null_mut()));
         libgomp::GOMP_target_data_ext(device, count, addresses, sizes, kinds);
+        held.into_iter().for_each(Held::let_go);
     }
 }
 
@@ -225,7 +241,12 @@ macro_rules! stand_alone_directive {
             // SAFETY: the arguments are GCC's, and libgomp copies the arrays if the directive is deferred.
             unsafe {
                 let Some(sharing) = device_after(device, depend) else {
-                    return libgomp::$name(device, count, addresses, sizes, kinds, $flags, depend);
+                    let held =
+                        separating(device, $flags).filter(|_| $construct == Construct::Enter).map(|device| {
+                            Held::new(device, Item::all_of(count, addresses, sizes, kinds), depend)
+                        });
+                    libgomp::$name(device, count, addresses, sizes, kinds, $flags, depend);
+                    return held.into_iter().for_each(Held::let_go);
                 };
                 let Maps { mut addresses, sizes, kinds } =
                     Maps::rewrite(sharing, $construct, count, addresses, sizes, kinds);

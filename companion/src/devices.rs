@@ -97,7 +97,7 @@ impl Device {
     }
 
     /// libgomp's own answer, which is also true for the address just past a mapped object.
-    fn is_mapped(&self, address: usize) -> bool {
+    pub fn is_mapped(&self, address: usize) -> bool {
         // SAFETY: the address is only compared.
         unsafe { libgomp::omp_target_is_present(address, self.number) != 0 }
     }

@@ -13,6 +13,7 @@ mod libgomp;
 mod maps;
 mod plugins;
 mod routines;
+mod separate;
 mod traits;
 
 use std::fmt::Display;

@@ -73,6 +73,11 @@ forward! {
         device: c_int, count: usize, addresses: *mut usize, sizes: Sizes, kinds: *const u16, flags: c_uint, depend: Pointer
     );
     fn GOMP_taskwait_depend(depend: Pointer);
+    fn GOACC_data_start(inverted_flags: c_int, count: usize, addresses: *mut usize, sizes: Sizes, kinds: *const u16);
+
+    fn acc_copyin(address: usize, size: usize) -> Pointer;
+    fn acc_create(address: usize, size: usize) -> Pointer;
+    fn acc_delete(address: usize, size: usize);
 
     fn omp_get_num_devices() -> c_int;
     fn omp_get_default_device() -> c_int;

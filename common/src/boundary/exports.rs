@@ -69,6 +69,7 @@ macro_rules! export_plugin {
                 announce_launch => announce_launch(follows: bool) -> ();
                 start_events => start_events() -> ();
                 event_sink => event_sink() -> Option<$crate::events::Sink>;
+                expect_block => expect_block(padded: u64, exact: u64) -> ();
             };
 
             #[used]

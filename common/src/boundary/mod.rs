@@ -16,6 +16,7 @@ mod shared_memory;
 mod startup;
 mod symbols;
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr;
 use std::sync::{Arc, OnceLock};
@@ -42,6 +43,11 @@ use crate::{debug, log};
 
 const UNKNOWN_LIBGOMP: &str = "this libgomp is older than GCC 12's, or is linked statically. \
                                For a static one, set GOMPX_LIBGOMP_VERSION to its GCC release";
+
+thread_local! {
+    /// See [`crate::link::PluginLink::expect_block`].
+    static EXPECTED_BLOCK: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
+}
 
 /// A plugin's state. Each method here is the `GOMP_OFFLOAD_*` function of its name.
 pub struct Exports<D: Driver> {
@@ -178,9 +184,15 @@ impl<D: Driver> Exports<D> {
             || self.on_device(ordinal, |device| device.unload(ImageId(data.addr()))).is_some()
     }
 
+    pub fn expect_block(&self, padded: u64, exact: u64) {
+        EXPECTED_BLOCK.set((padded, exact));
+    }
+
     pub fn alloc(&self, ordinal: c_int, size: usize) -> *mut c_void {
-        let block = self.on_device(ordinal, |device| device.allocate(size as u64));
-        block.inspect(|&block| self.profile_allocation(block, size as u64)).unwrap_or_default().as_ptr()
+        let (padded, exact) = EXPECTED_BLOCK.get();
+        let len = if size as u64 == padded { exact } else { size as u64 };
+        let block = self.on_device(ordinal, |device| device.allocate(len));
+        block.inspect(|&block| self.profile_allocation(block, len)).unwrap_or_default().as_ptr()
     }
 
     pub fn free(&self, ordinal: c_int, block: *mut c_void) -> bool {

@@ -8,7 +8,10 @@ const POINTER_BYTES: usize = size_of::<usize>();
 /// As a size, it makes the address that of a list of ranges: GCC 16's `iterator` modifier.
 pub const ITERATOR: usize = usize::MAX;
 
-pub(super) mod kind {
+pub mod kind {
+    pub const TO: u8 = 0x01;
+    pub const FROM: u8 = 0x02;
+    pub const DIRECTIONS: u8 = TO | FROM;
     pub const POINTER: u8 = 0x04;
     pub const DESCRIPTOR: u8 = 0x05;
     pub const FIRSTPRIVATE: u8 = gompx_capi::gomp::GOMP_MAP_FIRSTPRIVATE as u8;
@@ -16,7 +19,10 @@ pub(super) mod kind {
     pub const USE_DEVICE_PTR: u8 = 0x0e;
     pub const ZERO_LENGTH: u8 = 0x0f;
     pub const USE_DEVICE_PTR_IF_PRESENT: u8 = 0x10;
+    /// With at least one direction.
+    pub const ALWAYS: u8 = 0x10;
     pub const ALWAYS_TO: u8 = 0x11;
+    pub const RELEASE: u8 = 0x17;
     pub const STRUCT: u8 = 0x1c;
     pub const ALWAYS_POINTER: u8 = 0x1d;
     pub const POINTER_TO_ZERO_LENGTH: u8 = 0x1e;

@@ -10,8 +10,8 @@ use std::ops::Range;
 
 use rangemap::RangeSet;
 
-pub use self::entry::{Entry, ITERATOR};
-use self::entry::{Role, kind};
+use self::entry::Role;
+pub use self::entry::{Entry, ITERATOR, kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {

@@ -56,6 +56,10 @@ int main(int argc, char **argv)
     } else if (!strcmp(mistake, "past-section")) {
 #pragma omp target map(from: host[0:N], other[0:N])
         host[n] = other[0] = 1; /* past-section */
+    } else if (!strcmp(mistake, "past-entered")) {
+#pragma omp target enter data map(alloc: host[0:N])
+#pragma omp target
+        host[n] = 1; /* past-entered */
     } else if (!strcmp(mistake, "before-section")) {
 #pragma omp target data map(to: host[N / 2:N / 2], other[0:N])
 #pragma omp target map(host[N / 2:N / 2])

@@ -5,6 +5,7 @@ use std::fs;
 use gompx_testsuite::{Build, Outcome, Plugins, Run, path};
 
 const MISTAKES: &str = "testsuite/programs/failing/mistakes.c";
+const OPENACC_MISTAKE: &str = "testsuite/programs/failing/openacc_overrun.c";
 
 /// The file and line that the comment `/* case */` marks.
 fn place(source: &str, case: &str) -> String {
@@ -13,21 +14,21 @@ fn place(source: &str, case: &str) -> String {
     format!(" at {}:{line}", path(source).canonicalize().unwrap().display())
 }
 
-fn faults(source: &str, case: &str, set_up: fn(Run) -> Run) -> Vec<Outcome> {
+fn faults(case: &str, set_up: fn(Run) -> Run) -> Vec<Outcome> {
     let fault = |build: Build| {
-        let outcome = set_up(build.compile(source, &["-O2", "-g"]).run()).args([case]).finish();
-        outcome.exited(1).says(&place(source, case)).offloaded_through(&Plugins::Ours.file(build));
+        let outcome = set_up(build.compile(MISTAKES, &["-O2", "-g"]).run()).args([case]).finish();
+        outcome.exited(1).says(&place(MISTAKES, case)).offloaded_through(&Plugins::Ours.file(build));
         outcome
     };
     Build::oldest_and_newest().map(fault).collect()
 }
 
 fn found_anyway(case: &str) -> Vec<Outcome> {
-    faults(MISTAKES, case, |run| run)
+    faults(case, |run| run)
 }
 
 fn found_by_check(case: &str) -> Vec<Outcome> {
-    faults(MISTAKES, case, |run| run.env("GOMPX_POOL_LIMIT", "0"))
+    faults(case, |run| run.option("--check"))
 }
 
 #[test]
@@ -55,6 +56,39 @@ fn past_the_end_of_a_block() {
 fn before_the_start_of_a_block() {
     for outcome in found_by_check("before-block") {
         outcome.says("before the start of the 400-byte block at 0x").says("(offset -4)");
+    }
+}
+
+#[test]
+fn leaving_an_array_section_for_its_neighbour() {
+    for outcome in ["past-section", "past-entered"].into_iter().flat_map(found_by_check) {
+        outcome.says("past the end of the 400-byte block at 0x").says("(offset 400)");
+    }
+    for outcome in found_by_check("before-section") {
+        outcome.says("before the start of the 200-byte block at 0x").says("(offset -200)");
+    }
+}
+
+#[test]
+fn leaving_the_section_of_an_openacc_data_region() {
+    for build in Build::oldest_and_newest() {
+        let run = build.compile(OPENACC_MISTAKE, &["-O2", "-g", "-fopenacc"]).run().option("--check");
+        run.clone().args(["99"]).offloads().is_quiet().freed_everything();
+        let outcome = run.args(["100"]).finish();
+        outcome
+            .exited(1)
+            .says("past the end of the 400-byte block")
+            .says(&place(OPENACC_MISTAKE, "past-section"));
+    }
+}
+
+#[test]
+fn checking_copies_nothing_more_or_less_back() {
+    for build in Build::newest() {
+        let run = build.program("sweep/openmp.c").run();
+        let [plain, checked] = [run.clone(), run.option("--check")].map(Run::offloads);
+        checked.is_quiet().prints(&plain.stdout).freed_everything();
+        assert_eq!(checked.stats.bytes_from_device, plain.stats.bytes_from_device);
     }
 }
 

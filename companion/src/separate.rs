@@ -1,0 +1,231 @@
+//! `GOMPX_SEPARATE_MAPS`: each mapped item gets an allocation of exactly its size, so that a checker
+//! sees an access that leaves it. libgomp would put all of a construct's new data in one block.
+//!
+//! An item is *held*: it is mapped alone just before its construct, which then finds it present, and
+//! is let go just after. Reference counts make the copies come out as they would have.
+
+use std::ffi::{c_int, c_uint};
+use std::ops::Range;
+use std::slice;
+use std::sync::LazyLock;
+
+use gompx_common::settings;
+
+use crate::constructs::EXIT_DATA;
+use crate::devices::Device;
+use crate::libgomp::{self, Pointer};
+use crate::maps::{ITERATOR, kind};
+use crate::plugins;
+
+/// What a plugin's blocks are aligned to, as a power of two.
+const ALIGNMENT_LOG2: u16 = 8;
+/// libgomp adds this to the size of a block, so that it could align it for a pointer.
+const SLACK: usize = size_of::<Pointer>() - 1;
+
+#[inline]
+pub fn is_wanted() -> bool {
+    static IS_WANTED: LazyLock<bool> =
+        LazyLock::new(|| settings::switch(c"GOMPX_SEPARATE_MAPS") == Some(true));
+    *IS_WANTED
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Item {
+    address: usize,
+    size: usize,
+    kind: u16,
+}
+
+impl Item {
+    /// Those of a construct's entries that can be held without changing what it does.
+    ///
+    /// # Safety
+    /// The arrays are GCC's for one construct, and have `count` elements.
+    pub unsafe fn all_of(
+        count: usize,
+        addresses: *const usize,
+        sizes: *const usize,
+        kinds: *const u16,
+    ) -> Vec<Self> {
+        if count == 0 {
+            return Vec::new();
+        }
+        // SAFETY: by the caller.
+        let (addresses, sizes, kinds) = unsafe {
+            (
+                slice::from_raw_parts(addresses, count),
+                slice::from_raw_parts(sizes, count),
+                slice::from_raw_parts(kinds, count),
+            )
+        };
+        let entry = |index: usize| Self { address: addresses[index], size: sizes[index], kind: kinds[index] };
+        separable(&Vec::from_iter((0..count).map(entry)))
+    }
+
+    fn is_plain_data(self) -> bool {
+        let is_plain = [0, kind::ALWAYS, kind::IMPLICIT].contains(&(self.kind as u8 & !kind::DIRECTIONS));
+        is_plain && self.kind as u8 != kind::ALWAYS && self.address != 0 && self.size != 0
+    }
+
+    /// The host bytes whose being present matters to the entry.
+    fn reach(self) -> Range<usize> {
+        let len = match self.kind as u8 {
+            // These are looked up only after the construct's data is mapped.
+            kind::BY_VALUE | kind::USE_DEVICE_PTR | kind::USE_DEVICE_PTR_IF_PRESENT => 0,
+            _ if self.is_plain_data() => self.size,
+            _ => 1,
+        };
+        self.address..self.address.saturating_add(len)
+    }
+
+    fn goes(self, direction: u8) -> bool {
+        self.kind as u8 & direction != 0
+    }
+
+    /// Runs `map`, which maps the item alone if it is not present.
+    fn map_exactly(self, map: impl FnOnce()) {
+        let expect = |padded: usize, exact: usize| {
+            plugins::in_use().iter().for_each(|plugin| (plugin.expect_block)(padded as u64, exact as u64));
+        };
+        expect(self.size + SLACK, self.size);
+        map();
+        expect(0, 0);
+    }
+
+    fn pass_to_openmp(mut self, device: c_int, kind: u8, flags: c_uint) {
+        let (kind, no_depend) = (kind.into(), std::ptr::null_mut());
+        // SAFETY: the range is one that the program is mapping, and the arrays have one element.
+        unsafe {
+            libgomp::GOMP_target_enter_exit_data(
+                device,
+                1,
+                &mut self.address,
+                &self.size,
+                &kind,
+                flags,
+                no_depend,
+            )
+        };
+    }
+}
+
+/// Leaves out a struct's members, which must stay together, and data that another entry looks into.
+fn separable(entries: &[Item]) -> Vec<Item> {
+    if entries.iter().any(|entry| entry.size == ITERATOR) {
+        return Vec::new();
+    }
+    let mut is_free = Vec::from_iter(
+        entries.iter().map(|entry| entry.is_plain_data() && entry.kind >> 8 <= ALIGNMENT_LOG2),
+    );
+    for (index, header) in entries.iter().enumerate() {
+        if matches!(header.kind as u8, kind::STRUCT | kind::STRUCT_UNORDERED) {
+            is_free[index..].iter_mut().take(header.size + 1).for_each(|is_free| *is_free = false);
+        }
+    }
+    let mut reaches = Vec::from_iter(entries.iter().map(|entry| entry.reach()).zip(0..));
+    reaches.retain(|(reach, _)| !reach.is_empty());
+    reaches.sort_by_key(|(reach, _)| reach.start);
+    let mut covered_to = 0;
+    for (place, (reach, index)) in reaches.iter().enumerate() {
+        let meets_the_next = reaches.get(place + 1).is_some_and(|(next, _)| next.start < reach.end);
+        is_free[*index] &= covered_to <= reach.start && !meets_the_next;
+        covered_to = covered_to.max(reach.end);
+    }
+    entries.iter().zip(is_free).filter_map(|(&entry, is_free)| is_free.then_some(entry)).collect()
+}
+
+/// The items that are held for an OpenMP construct.
+#[must_use]
+pub struct Held {
+    device: c_int,
+    items: Vec<Item>,
+}
+
+impl Held {
+    /// The tasks that the construct depends on are finished first, since they may write the data.
+    ///
+    /// # Safety
+    /// `depend` is null or GCC's list.
+    pub unsafe fn new(device: &Device, items: Vec<Item>, depend: Pointer) -> Self {
+        if !depend.is_null() {
+            // SAFETY: by the caller.
+            unsafe { libgomp::GOMP_taskwait_depend(depend) };
+        }
+        for item in &items {
+            // An implicit map of an object that is partly present means that part.
+            let kind = item.kind as u8 & (kind::IMPLICIT | kind::TO);
+            item.map_exactly(|| item.pass_to_openmp(device.number, kind, 0));
+        }
+        Self { device: device.number, items }
+    }
+
+    /// After a construct that keeps the data mapped.
+    pub fn let_go(self) {
+        self.items.iter().for_each(|item| item.pass_to_openmp(self.device, kind::RELEASE, EXIT_DATA));
+    }
+
+    /// After a region, which has left the copying back to whoever lets go last.
+    pub fn copy_back(self) {
+        for item in &self.items {
+            let kind = if item.goes(kind::FROM) { kind::FROM } else { kind::RELEASE };
+            item.pass_to_openmp(self.device, kind, EXIT_DATA);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GOACC_data_start(
+    inverted_flags: c_int,
+    count: usize,
+    addresses: *mut usize,
+    sizes: *const usize,
+    kinds: *const u16,
+) {
+    // SAFETY: the arguments are GCC's, and the items are ranges that the program is mapping.
+    unsafe {
+        // Each flag keeps the construct on the host.
+        let is_held = is_wanted() && !inverted_flags == 0;
+        let items = if is_held { Item::all_of(count, addresses, sizes, kinds) } else { Vec::new() };
+        for item in &items {
+            let map = if item.goes(kind::TO) { libgomp::acc_copyin } else { libgomp::acc_create };
+            item.map_exactly(|| _ = map(item.address, item.size));
+        }
+        libgomp::GOACC_data_start(inverted_flags, count, addresses, sizes, kinds);
+        items.iter().for_each(|item| libgomp::acc_delete(item.address, item.size));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOFROM: u16 = 3;
+
+    fn held(entries: &[(usize, usize, u16)]) -> Vec<usize> {
+        let entries =
+            Vec::from_iter(entries.iter().map(|&(address, size, kind)| Item { address, size, kind }));
+        separable(&entries).iter().map(|item| item.address).collect()
+    }
+
+    #[test]
+    fn neighbours_are_held_but_not_data_that_overlaps() {
+        assert_eq!(held(&[(200, 100, TOFROM), (100, 100, 0x61), (300, 8, 0x12)]), [200, 100, 300]);
+        assert_eq!(held(&[(100, 100, TOFROM), (110, 10, 1), (150, 10, 2), (200, 1, 0)]), [200]);
+    }
+
+    #[test]
+    fn data_that_a_pointer_lies_in_or_is_looked_up_in_stays_with_its_construct() {
+        let [attach, bare, by_value] = [kind::ATTACH, kind::ZERO_LENGTH, kind::BY_VALUE].map(u16::from);
+        assert_eq!(held(&[(100, 16, TOFROM), (500, 40, TOFROM), (108, 0, attach)]), [500]);
+        assert_eq!(held(&[(100, 16, TOFROM), (104, 0, bare), (500, 40, TOFROM), (500, 0, by_value)]), [500]);
+    }
+
+    #[test]
+    fn members_and_unusual_kinds_are_left_alone() {
+        let (header, present, page_aligned) = (kind::STRUCT.into(), 0x06, 12 << 8 | TOFROM);
+        assert_eq!(held(&[(100, 2, header), (108, 4, 1), (116, 4, 1), (200, 4, 1)]), [200]);
+        assert!(
+            held(&[(100, 4, present), (4096, 4, page_aligned), (0, 4, TOFROM), (300, 0, TOFROM)]).is_empty()
+        );
+    }
+}
