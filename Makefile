@@ -17,6 +17,9 @@ else
 TOOLCHAIN := own
 TEST_TOOLCHAINS := own
 endif
+# The tests in a module with_TOOL need that tool.
+LACKING := $(foreach tool,mpirun python3 valgrind,$(if $(shell command -v $(tool)),,$(tool)))
+TEST_FLAGS += $(LACKING:%=--skip with_%::)
 named = $(if $(filter default,$(origin $(1))),,$($(1)))
 ready = $(patsubst %,target/toolchains/%/targets,$(1))
 sources = $(patsubst %,target/sources/%/version,$(1)) target/sources/cuda/include/cuda.h
@@ -63,6 +66,7 @@ demo: dist toolchain
 
 test: dist $(call ready,$(TEST_TOOLCHAINS)) $(TEST_NEEDS)
 	GOMPX_TEST_TOOLCHAINS='$(TEST_TOOLCHAINS)' $(CARGO) test --locked --workspace --no-fail-fast -- $(TEST_FLAGS)
+	@$(if $(strip $(LACKING)),echo 'Some tests were left out for lack of: $(strip $(LACKING))')
 
 .PHONY: conformance
 conformance: dist toolchain

@@ -77,6 +77,12 @@ impl Build {
         [Vendor::Nvidia, Vendor::Amd].into_iter().filter_map(newest)
     }
 
+    /// The newer toolchains bring a C library of their own, which the system's programs cannot share.
+    pub fn oldest() -> impl Iterator<Item = Self> {
+        let oldest = Self::main().map(Self::release).min();
+        Self::main().filter(move |build| Some(build.release()) == oldest)
+    }
+
     /// For what is slow to test, and differs little between the releases in the middle.
     pub fn oldest_and_newest() -> impl Iterator<Item = Self> {
         let releases = || Self::main().map(Self::release);

@@ -59,6 +59,24 @@ int main(int argc, char **argv)
         CHECK(openmps() != own && current() == own);
         CUDA_CHECK(cuCtxSetCurrent(NULL));
         region();
+    } else if (!strcmp(argv[1], "switched-to-another-device")) {
+        int kept = 1;
+#pragma omp target data device(0) map(kept)
+        {
+            CUDA_CHECK(cuCtxCreate(&own, 0, 1));
+#pragma omp target device(0) map(alloc: kept)
+            kept++;
+            CUDA_CHECK(cuCtxSetCurrent(own));
+#pragma omp target nowait device(0) map(alloc: kept)
+            kept++;
+#pragma omp taskwait
+            CUDA_CHECK(cuCtxSetCurrent(own));
+        }
+        CHECK(kept == 3);
+        CUDA_CHECK(cuCtxSetCurrent(own));
+        CHECK(openmps() != own);
+        CUDA_CHECK(cuCtxDestroy(own));
+        region();
     } else if (!strcmp(argv[1], "reset")) {
         region();
         CUDA_CHECK(cuDevicePrimaryCtxReset(0));

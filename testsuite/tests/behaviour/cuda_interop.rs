@@ -41,6 +41,14 @@ fn a_context_that_is_made_current_between_regions_stays_current() {
 }
 
 #[test]
+fn another_devices_context_between_regions_does_not_get_their_work() {
+    for build in Build::of(Vendor::Nvidia) {
+        let run = build.program("cuda/contexts.c").run().on("nvidia-mixed");
+        run.args(["switched-to-another-device"]).offloads().is_quiet();
+    }
+}
+
+#[test]
 fn a_device_reset_before_exit_is_harmless() {
     contexts("reset");
 }

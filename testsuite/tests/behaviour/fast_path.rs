@@ -99,8 +99,12 @@ fn idle_memory_is_capped_at_a_twentieth_of_the_card() {
 #[test]
 fn idle_memory_gives_way_when_the_card_is_nearly_full() {
     let directory = scratch();
-    for build in Build::main() {
-        let run = build.program("special/nearly_full.c").run().on(card_with_memory(&directory, build, "64M"));
+    let openmp = Build::main().map(|build| build.program("special/nearly_full.c"));
+    let openacc = Build::oldest_and_newest().map(|build| {
+        build.compile("testsuite/programs/endurance/nearly_full_openacc.c", &["-O2", "-fopenacc"])
+    });
+    for program in openmp.chain(openacc) {
+        let run = program.run().on(card_with_memory(&directory, program.build, "64M"));
         let outcome = run.env("GOMPX_POOL_LIMIT", "64M").env("GCN_HEAP_SIZE", "256K").args(["61"]).offloads();
         assert!(outcome.is_quiet().stats.failed_calls > 0, "memory never ran short in {outcome}");
     }

@@ -1,11 +1,13 @@
 //! What users see of gompx, through whole programs on the software GPUs.
 
 mod allocators;
+mod batch;
 mod bundle;
 mod command;
 mod cuda_interop;
 mod devices;
 mod doctor;
+mod endurance;
 mod events;
 mod failures;
 mod fast_path;
@@ -19,9 +21,10 @@ mod openmp;
 mod settings;
 mod sharing;
 mod simulator;
+mod sweep;
 
-use std::fs;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use gompx_testsuite::{Build, Vendor};
 use tempfile::TempDir;
@@ -35,11 +38,25 @@ fn file(directory: &TempDir, name: &str, contents: impl AsRef<[u8]>) -> PathBuf 
 
 /// A machine file for one device that runs the build's code.
 fn card_with_memory(directory: &TempDir, build: Build, memory: &str) -> PathBuf {
+    machine(directory, build, 1, &format!("memory = '{memory}'"))
+}
+
+/// A machine file with `count` devices that run `build`'s code, each with these further `keys`.
+fn machine(directory: &TempDir, build: Build, count: usize, keys: &str) -> PathBuf {
     let device = match build.vendor() {
-        Vendor::Nvidia => "[[nvidia]]".into(),
-        Vendor::Amd => format!("[[amd]]\nisa = '{}'", build.target),
+        Vendor::Nvidia => format!("[[nvidia]]\n{keys}\n"),
+        Vendor::Amd => format!("[[amd]]\nisa = '{}'\n{keys}\n", build.target),
     };
-    file(directory, "card.toml", format!("{device}\nmemory = '{memory}'"))
+    file(directory, "machine.toml", device.repeat(count))
+}
+
+/// A program of the system's. `make test` leaves out the tests in `with_NAME` if there is none.
+fn tool(name: &str) -> PathBuf {
+    // The distribution's comes first: a version manager's shim would not work in a cleared environment.
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut places =
+        ["/usr/bin".into()].into_iter().chain(env::split_paths(&path)).map(|place| place.join(name));
+    places.find(|file| file.exists()).unwrap_or_else(|| panic!("this test needs {name}"))
 }
 
 fn scratch() -> TempDir {
