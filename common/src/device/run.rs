@@ -40,9 +40,11 @@ impl<G: Gpu> Device<G> {
             return Ok(());
         }
         let (device, kernel) = (self.clone(), region.clone());
+        lock(&self.pool).pending_kernels += u32::from(G::WAITS_FOR_ALL_KERNELS);
         region.image.background.push(move || {
             Lane::Nowait.enter();
             let ending = (!device.is_abandoned()).then(|| device.run_in_turn(&kernel, target, true));
+            lock(&device.pool).pending_kernels -= u32::from(G::WAITS_FOR_ALL_KERNELS);
             // Once the process is ending the driver may be gone, and so may libgomp's task.
             if let Some(ending) = ending.filter(|_| !device.is_abandoned()) {
                 done(ending);

@@ -68,6 +68,8 @@ pub(crate) struct Pool {
     now: Moment,
     /// What was freed up to this moment is no longer in use.
     settled: Moment,
+    /// While `nowait` kernels are pending, more memory is better than holding up the host. Their ends settle.
+    pub pending_kernels: u32,
 }
 
 impl Pool {
@@ -185,7 +187,7 @@ impl Pool {
         }
         self.merge_settled();
         // A lone block stays unsettled, so a region that alternates between two never waits here.
-        if !self.gaps.has(len) && self.freed.len() > 1 {
+        if !self.gaps.has(len) && self.freed.len() > 1 && self.pending_kernels == 0 {
             self.wait_and_settle(driver)?;
         }
         let start = match self.gaps.take(len) {
@@ -214,7 +216,8 @@ impl Pool {
     /// The smallest spare chunk that wastes at most an eighth, or else a new one.
     fn take_chunk(&mut self, driver: &impl Allocator, len: u64) -> Result<Span> {
         self.merge_settled();
-        let Some(freed) = self.spare.best_fit(len..=len.saturating_add(len / 8)) else {
+        let fit = self.spare.best_fit(len..=len.saturating_add(len / 8));
+        let Some(freed) = fit.filter(|&freed| freed <= self.settled || self.pending_kernels == 0) else {
             return self.new_chunk(driver, len);
         };
         if freed > self.settled {

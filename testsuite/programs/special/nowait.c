@@ -1,4 +1,4 @@
-/* A nowait kernel runs until the host lets it end, so it must overlap host work and copies.
+/* A nowait kernel runs until the host lets it end, so it must overlap host work, copies and allocations.
    With an argument nobody holds it up, and the program says whether it had ended on return.  */
 #include "check.h"
 
@@ -17,6 +17,10 @@ int main(int argc, char **argv)
         }
     }
     printf("%s\n", results[0] ? "ended" : "running");
+
+    /* Reusing the freed block would mean a wait for the whole device.  */
+    for (int i = 0; i < 2; i++)
+        omp_target_free(omp_target_alloc(4 << 20, device), device);
 
     value = 1;
     CHECK(!omp_target_memcpy(gate, &value, sizeof value, 0, 0, device, host));
