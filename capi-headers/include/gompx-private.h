@@ -14,7 +14,7 @@ struct gompx_device_row {
     const char *features;
     uint64_t memory_bytes;
     uint32_t compute_units;
-    bool pinned_memory, managed_memory, shared_memory, integrated;
+    bool pinned_memory, managed_memory, shared_memory, integrated, coherent;
 };
 
 /* Gets a device, or else why the plugin has none.  The pointers last for the call.  */

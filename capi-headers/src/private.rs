@@ -21,6 +21,7 @@ pub struct gompx_device_row {
     pub managed_memory: bool,
     pub shared_memory: bool,
     pub integrated: bool,
+    pub coherent: bool,
 }
 pub type gompx_device_visitor = ::core::option::Option<
     unsafe extern "C" fn(

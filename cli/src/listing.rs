@@ -31,6 +31,7 @@ pub struct Device {
     pub memory_bytes: u64,
     pub compute_units: u32,
     pub integrated: bool,
+    pub coherent: bool,
     pub pinned_memory: bool,
     pub managed_memory: bool,
     pub shared_memory: bool,
@@ -47,6 +48,7 @@ impl Device {
     pub fn info(&self) -> DeviceInfo {
         DeviceInfo {
             integrated: self.integrated,
+            coherent: self.coherent,
             memory: if self.shared_memory { MemoryTraits::SHARED } else { MemoryTraits::empty() },
             sharing_reason: self.reason.clone(),
             ..DeviceInfo::default()
@@ -128,6 +130,7 @@ unsafe extern "C" fn visit(listing: *mut c_void, row: *const gompx_device_row, w
         memory_bytes: row.memory_bytes,
         compute_units: row.compute_units,
         integrated: row.integrated,
+        coherent: row.coherent,
         pinned_memory: row.pinned_memory,
         managed_memory: row.managed_memory,
         shared_memory: row.shared_memory,

@@ -43,13 +43,10 @@ impl RuntimeUsm {
 
 /// Why zero-copy is likely to pay on a device that can share, and the `GOMP_RUNTIME_USM` for it.
 /// Where pages have to migrate instead, that depends on the program.
-pub fn recommendation(
-    integrated: bool,
-    features: &[impl AsRef<str>],
-) -> Option<(&'static str, &'static str)> {
-    if integrated {
+pub fn recommendation(device: &DeviceInfo) -> Option<(&'static str, &'static str)> {
+    if device.integrated {
         Some(("its memory is the host's", "auto"))
-    } else if features.iter().any(|feature| feature.as_ref() == "host-atomics") {
+    } else if device.coherent {
         Some(("it is coherent with the host", "enabled"))
     } else {
         None

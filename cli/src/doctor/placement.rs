@@ -151,7 +151,7 @@ impl<'a> Placement<'a> {
             device.shared_memory || would_get_xnack && RuntimeUsm::get() == RuntimeUsm::Disabled;
         let is_worth_trying = could_share && !self.is_zero_copy(device) && !self.is_openacc();
         if let Some((why, mode)) =
-            sharing::recommendation(device.integrated, &device.features).filter(|_| is_worth_trying)
+            sharing::recommendation(&device.info()).filter(|_| is_worth_trying)
         {
             let cause = format!("{} copies mapped data, although {why}", device.label());
             diagnosis.add(

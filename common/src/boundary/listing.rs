@@ -46,6 +46,7 @@ pub unsafe fn list_devices<D: Driver>(visit: gompx_device_visitor, context: *mut
             managed_memory: device.memory.contains(MemoryTraits::MANAGED),
             shared_memory: device.can_share(),
             integrated: device.integrated,
+            coherent: device.coherent,
         };
         // SAFETY: by the caller; the strings outlive the call.
         unsafe { visit(context, &row, ptr::null()) };

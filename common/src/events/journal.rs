@@ -39,7 +39,7 @@ impl DeviceId {
     pub fn maps(self, vendor: &str, info: &DeviceInfo, mapping: Mapping, reason: &str) {
         let could_share =
             mapping == Mapping::Copy && info.can_share() && RuntimeUsm::get().objection(info).is_some();
-        let better_mode = sharing::recommendation(info.integrated, &info.features).filter(|_| could_share);
+        let better_mode = sharing::recommendation(info).filter(|_| could_share);
         let listing = Listing {
             vendor: vendor.into(),
             name: (*info.name).into(),
