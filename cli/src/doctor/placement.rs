@@ -150,9 +150,7 @@ impl<'a> Placement<'a> {
         let could_share =
             device.shared_memory || would_get_xnack && RuntimeUsm::get() == RuntimeUsm::Disabled;
         let is_worth_trying = could_share && !self.is_zero_copy(device) && !self.is_openacc();
-        if let Some((why, mode)) =
-            sharing::recommendation(&device.info()).filter(|_| is_worth_trying)
-        {
+        if let Some((why, mode)) = sharing::recommendation(&device.info()).filter(|_| is_worth_trying) {
             let cause = format!("{} copies mapped data, although {why}", device.label());
             diagnosis.add(
                 Severity::Advice,

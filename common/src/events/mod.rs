@@ -18,6 +18,7 @@ mod trace;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 pub use self::event::{DeviceId, Direction, Event, Lane, Mapping, MemoryKind, Work};
 pub use self::journal::{Journal, Transferred, no_devices, now};
@@ -64,8 +65,20 @@ pub fn sink() -> Option<Sink> {
 /// handler has drained the queues.
 pub extern "C" fn finish() {
     if session().is_some_and(|session| session.process == std::process::id()) {
-        let _ = std::panic::catch_unwind(|| lock(&RECORDER).take().map(Recorder::finish));
+        let _ = std::panic::catch_unwind(|| take_recorder().map(Recorder::finish));
     }
+}
+
+/// Gives up after a second: `exit` may come from a signal handler on the thread that is recording.
+fn take_recorder() -> Option<Recorder> {
+    IS_ON.store(false, Ordering::Relaxed);
+    for _ in 0..1000 {
+        match RECORDER.try_lock() {
+            Ok(mut recorder) => return recorder.take(),
+            Err(_) => std::thread::sleep(Duration::from_millis(1)),
+        }
+    }
+    None
 }
 
 #[inline]

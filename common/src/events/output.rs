@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsString};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::settings;
@@ -44,6 +44,10 @@ fn expand(pattern: &str) -> PathBuf {
     }
     path.push(rest);
     path.into()
+}
+
+pub fn names_a_pipe(pattern: &str) -> bool {
+    expand(pattern).metadata().is_ok_and(|file| file.file_type().is_fifo())
 }
 
 /// Can end in a provisional text, which the next write replaces. So a file is whole even after a crash.

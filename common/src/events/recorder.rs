@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::io;
 
 use super::event::Event;
-use super::output::Output;
+use super::output::{self, Output};
 use super::report::Report;
 use super::summary::Summary;
 use super::trace::Trace;
@@ -35,7 +35,8 @@ impl Product {
 
     /// Replaces an earlier run's file with one that says that nothing has been recorded.
     pub fn prepare(self, pattern: &str) -> io::Result<()> {
-        self.open(pattern).map(drop)
+        // A named pipe's reader would take the close for the end.
+        if output::names_a_pipe(pattern) { Ok(()) } else { self.open(pattern).map(drop) }
     }
 
     pub(super) fn wanted() -> Vec<(Self, Destination)> {

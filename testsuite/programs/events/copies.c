@@ -3,7 +3,6 @@
    usage: copies COUNT exit|kill  */
 #include "check.h"
 #include <signal.h>
-#include <sys/resource.h>
 
 int main(int argc, char **argv)
 {
@@ -14,7 +13,11 @@ int main(int argc, char **argv)
         CHECK(omp_target_memcpy(&byte, block, 1, 0, 0, omp_get_initial_device(), 0) == 0);
     if (*argv[2] == 'k')
         raise(SIGKILL);
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    printf("%ld", usage.ru_maxrss);
+    /* getrusage would include the peak of the process that started this one.  */
+    FILE *status = fopen("/proc/self/status", "r");
+    char line[256];
+    long peak;
+    while (fgets(line, sizeof line, status))
+        if (sscanf(line, "VmHWM: %ld", &peak) == 1)
+            printf("%ld", peak);
 }

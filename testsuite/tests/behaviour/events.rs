@@ -1,8 +1,9 @@
 //! Reports, traces, and the history in a failed kernel's message.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
+use std::process::Command;
+use std::{fs, thread};
 
 use gompx_testsuite::{Build, Outcome, Plugins, Run, Vendor, path};
 use serde_json::{Value, json};
@@ -339,5 +340,31 @@ fn a_failed_kernel_comes_with_the_last_launches_and_frees() {
         let (outcome, _, trace) = recorded(run, Run::finish);
         outcome.exited(1).says("(failed)");
         assert_eq!(trace.count("kernel"), [format!("{}, synchronous: 2", label(build))]);
+    }
+}
+
+#[test]
+fn a_named_pipe_gets_one_whole_trace() {
+    let directory = scratch();
+    for build in newest(Vendor::Nvidia) {
+        let pipe = directory.path().join("pipe");
+        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let run = uploads(build, "changed").option("--trace").option(&pipe);
+        let reader = thread::spawn(|| Trace::of(&read(pipe)));
+        run.offloads();
+        assert_eq!(reader.join().unwrap().count("kernel"), ["NVIDIA 0, synchronous: 5"]);
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_written_stops_the_command() {
+    for build in newest(Vendor::Nvidia) {
+        let run = uploads(build, "changed");
+        run.clone()
+            .option("--report-json=/nonexistent/%r")
+            .finish()
+            .exited(2)
+            .says("cannot write /nonexistent/0");
+        run.with(Plugins::Stock).option("--report").finish().exited(2).says("cannot be used with");
     }
 }
