@@ -67,6 +67,21 @@ impl Error {
     }
 }
 
+/// `ok_or(Error::NotOpen)` for the paths of every call, where dropping the unused error would show.
+pub(crate) trait OrNotOpen<T> {
+    fn or_not_open(self) -> Result<T>;
+}
+
+impl<T> OrNotOpen<T> for Option<T> {
+    #[inline]
+    fn or_not_open(self) -> Result<T> {
+        match self {
+            Some(value) => Ok(value),
+            None => Err(Error::NotOpen),
+        }
+    }
+}
+
 /// Why a plugin has no devices.
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {

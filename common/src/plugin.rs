@@ -8,7 +8,7 @@ use crate::address::{DeviceAddr, Span};
 use crate::capability::{DeviceInfo, Requires};
 use crate::device::Device;
 use crate::driver::{Driver, Gpu, Names};
-use crate::error::{Error, Result};
+use crate::error::{Error, OrNotOpen, Result};
 use crate::events::{DeviceId, Mapping, Work};
 use crate::link::SharedKind;
 use crate::pipeline::Pipeline;
@@ -179,7 +179,7 @@ impl<D: Driver> Plugin<D> {
         work: impl FnOnce(&Arc<Device<D::Gpu>>) -> Result<T>,
     ) -> Result<T> {
         let open = self.slot(ordinal)?.open.read().unwrap_or_else(PoisonError::into_inner);
-        work(open.as_ref().ok_or(Error::NotOpen)?)
+        work(open.as_ref().or_not_open()?)
     }
 
     pub fn for_open_devices(&self, mut work: impl FnMut(&Device<D::Gpu>) -> Result<()>) -> Result<()> {
@@ -219,7 +219,7 @@ impl<D: Driver> Plugin<D> {
     }
 
     fn slot(&self, ordinal: usize) -> Result<&Slot<D>> {
-        self.slots.get(ordinal).ok_or(Error::NotOpen)
+        self.slots.get(ordinal).or_not_open()
     }
 }
 

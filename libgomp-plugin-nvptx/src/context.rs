@@ -83,6 +83,11 @@ impl Context {
         if found == self.handle {
             return Ok(Current { cuda: self.cuda, restore: None });
         }
+        self.switch_from(found)
+    }
+
+    #[cold]
+    fn switch_from(&self, found: ContextHandle) -> Result<Current<'_>> {
         let restore = is_current_for(self.cuda, found, self.device).then_some(found);
         // SAFETY: the driver checks the handle.
         unsafe { call!(self.cuda, cuCtxSetCurrent(self.handle)) }?;

@@ -10,16 +10,14 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Runs an entry point. A failure is reported here, and libgomp decides what follows: exiting
 /// under its device lock would hang.
+#[inline]
 pub fn entry<T>(body: impl FnOnce() -> Result<T>) -> Option<T> {
-    let result =
-        if is_forked_child() { Ok(Err(Error::Forked)) } else { catch_unwind(AssertUnwindSafe(body)) };
-    match result {
-        Ok(result) => result.inspect_err(|error| log::error(error)).ok(),
-        Err(_) => {
-            log::error("internal error in gompx's plugin; please report the message above");
-            None
-        }
-    }
+    // An error is large, so it is reported before it would be moved out of `catch_unwind`.
+    let reported = || if is_forked_child() { Err(Error::Forked) } else { body() }.map_err(log::error).ok();
+    catch_unwind(AssertUnwindSafe(reported)).unwrap_or_else(|_| {
+        log::error("internal error in gompx's plugin; please report the message above");
+        None
+    })
 }
 
 pub fn watch_for_forks() {
@@ -31,6 +29,7 @@ pub fn watch_for_forks() {
 }
 
 /// A child has copies of the parent's handles, but no driver behind them.
+#[inline]
 pub fn is_forked_child() -> bool {
     FORKED.load(Ordering::Relaxed)
 }

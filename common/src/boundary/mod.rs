@@ -34,7 +34,7 @@ use crate::address::{DeviceAddr, Span};
 use crate::capability::Requires;
 use crate::device::{Device, Table};
 use crate::driver::{Driver, Gpu};
-use crate::error::{Error, Result};
+use crate::error::{Error, OrNotOpen, Result};
 use crate::heap::Heaps;
 use crate::image::{Image, ImageId};
 use crate::link::PluginLink;
@@ -217,7 +217,7 @@ impl<D: Driver> Exports<D> {
     }
 
     fn started(&self) -> Result<&Started<D>> {
-        self.started.get().and_then(Option::as_ref).ok_or(Error::NotOpen)
+        self.started.get().and_then(Option::as_ref).or_not_open()
     }
 
     fn on_device<T>(

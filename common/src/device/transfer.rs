@@ -206,6 +206,7 @@ impl<G: Gpu> Device<G> {
     }
 
     /// `None` if there is nothing to copy.
+    #[inline]
     fn check_ends(&self, device: DeviceAddr, host: *const c_void, len: usize) -> Result<Option<Side>> {
         match DeviceAddr::from_ptr(host) {
             _ if len == 0 => Ok(None),

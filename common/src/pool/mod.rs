@@ -109,6 +109,7 @@ impl Pool {
         self.obey_limit(driver).map(|()| Some(block))
     }
 
+    #[inline]
     pub fn look_up(&self, address: DeviceAddr) -> Lookup {
         match self.live.containing(address) {
             Some(block) => Lookup::Live(block),
@@ -125,6 +126,7 @@ impl Pool {
     }
 
     /// At least `len` bytes for one launch, to be handed to [`Self::return_scratch`] after it.
+    #[inline]
     pub fn take_scratch(&mut self, driver: &impl Allocator, len: u64) -> Result<Span> {
         let scratch = match self.scratch.iter().position(|kept| kept.len >= len) {
             Some(index) => {
@@ -142,6 +144,7 @@ impl Pool {
         Ok(scratch)
     }
 
+    #[inline]
     pub fn return_scratch(&mut self, driver: &impl Allocator, scratch: Span) -> Result<()> {
         self.lent.retain(|&lent| lent != scratch);
         self.idle += scratch.len;
@@ -238,10 +241,13 @@ impl Pool {
         Ok(chunk)
     }
 
+    #[inline]
     fn obey_limit(&mut self, driver: &impl Allocator) -> Result<()> {
-        if self.idle <= self.limit {
-            return Ok(());
-        }
+        if self.idle <= self.limit { Ok(()) } else { self.shrink_to_limit(driver) }
+    }
+
+    #[cold]
+    fn shrink_to_limit(&mut self, driver: &impl Allocator) -> Result<()> {
         // What could not be kept even alone must not push out what can.
         if let Some(scratch) = self.scratch.pop_if(|scratch| scratch.len > self.limit) {
             self.release(driver, scratch)?;
@@ -283,6 +289,7 @@ impl Pool {
         Ok(())
     }
 
+    #[inline]
     fn oldest_settled(&self) -> Option<(Moment, Span)> {
         self.freed.front().copied().filter(|&(freed, _)| freed <= self.settled)
     }

@@ -8,10 +8,12 @@ use crate::address::{DeviceAddr, Span};
 pub struct Spans(BTreeMap<DeviceAddr, u64>);
 
 impl Spans {
+    #[inline]
     pub fn insert(&mut self, span: Span) {
         self.0.insert(span.start, span.len);
     }
 
+    #[inline]
     pub fn remove(&mut self, start: DeviceAddr) -> Option<Span> {
         self.0.remove(&start).map(|len| Span { start, len })
     }
