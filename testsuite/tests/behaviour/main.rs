@@ -21,6 +21,7 @@ mod openmp;
 mod settings;
 mod sharing;
 mod simulator;
+mod steady_state;
 mod sweep;
 
 use std::path::PathBuf;
