@@ -38,6 +38,7 @@ fn bundle_passes_on_a_software_gpu(vendor: &str, attribute: &str) {
         attribute,
         "the same as the software GPU's",
         "microseconds a region",
+        "pass  gompx benchmark",
         "gompx: placed",
         "gompx: on chip",
         " passed, 0 failed",
