@@ -273,7 +273,9 @@ impl Gpu for CudaGpu {
     }
 
     fn create_stream(&self) -> Result<Option<Box<dyn Stream<Kernel>>>> {
-        Ok(Some(Box::new(CudaStream::blocking(self.cuda)?)))
+        let mut stream = CudaStream::blocking(self.cuda)?;
+        stream.stages_for = Some(*self.context.device()).filter(|_| !self.info.can_share());
+        Ok(Some(Box::new(stream)))
     }
 
     fn cuda_handles(&self) -> Option<[*mut c_void; 2]> {

@@ -13,7 +13,8 @@ use gompx_common::queue::{Mark, Stream};
 use gompx_common::sync::lock;
 use gompx_common::{call, log};
 
-use crate::cuda::{Code, Cuda, DEFAULT_STREAM, EventHandle, Status, StreamHandle};
+use crate::cuda::{Code, Cuda, DEFAULT_STREAM, DeviceHandle, EventHandle, Status, StreamHandle};
+use crate::host_memory;
 use crate::kernel::Kernel;
 
 pub struct CudaStream {
@@ -22,6 +23,8 @@ pub struct CudaStream {
     own: StreamHandle,
     in_use: AtomicUsize,
     spare_events: Mutex<Vec<EventHandle>>,
+    /// The device, if it cannot reach pageable memory, so that the driver has to stage such copies.
+    pub stages_for: Option<DeviceHandle>,
 }
 
 impl CudaStream {
@@ -38,7 +41,7 @@ impl CudaStream {
         let mut own = StreamHandle::default();
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuda, cuStreamCreate(&mut own, flags as u32)) }?;
-        Ok(Self { cuda, own, in_use: own.0.into(), spare_events: Mutex::default() })
+        Ok(Self { cuda, own, in_use: own.0.into(), spare_events: Mutex::default(), stages_for: None })
     }
 
     /// Later work waits for what the default stream has been given so far.
@@ -75,7 +78,12 @@ impl Stream<Kernel> for CudaStream {
 
     fn download(&self, to: HostTarget<'static>, from: DeviceAddr) -> Result<()> {
         // SAFETY: `to` is writable until the copy is done.
-        unsafe { call!(self.cuda, cuMemcpyDtoHAsync_v2(to.as_ptr(), from.0, to.size(), self.stream())) }
+        unsafe { call!(self.cuda, cuMemcpyDtoHAsync_v2(to.as_ptr(), from.0, to.size(), self.stream())) }?;
+        // CUDA 11.0's manual promised that a download to pageable memory has ended on return, and
+        // programs rely on it. Today's says only that it might have.
+        let is_pinned =
+            |device| host_memory::is_reachable(self.cuda, device, DeviceAddr::from_ptr(to.as_ptr()), 1);
+        if self.stages_for.map_or(Ok(true), is_pinned)? { Ok(()) } else { self.synchronize() }
     }
 
     fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {

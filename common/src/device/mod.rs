@@ -47,6 +47,8 @@ pub struct Device<G: Gpu> {
     ring: OnceLock<Option<Mutex<Ring>>>,
     pipeline: Pipeline,
     pub journal: Journal,
+    /// A queue uses a stream of the program's, which need not wait for the copies that we leave queued.
+    has_foreign_stream: AtomicBool,
     /// A kernel has failed or called `exit`, so no more device code may run.
     stopped: AtomicBool,
     /// libgomp has finished with the device, and nobody waits for its `nowait` kernels any more.
@@ -74,6 +76,7 @@ impl<G: Gpu> Device<G> {
             ring: OnceLock::new(),
             pipeline,
             journal: Journal::new(id),
+            has_foreign_stream: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
         }

@@ -1,6 +1,7 @@
 //! OpenACC's launches, and the list of a device's queues.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::{Device, KernelHandle};
 use crate::address::DeviceAddr;
@@ -40,6 +41,11 @@ impl<G: Gpu> Device<G> {
         lock(&self.queues).retain(|other| !Arc::ptr_eq(other, &queue));
         drop(queue);
         Ok(())
+    }
+
+    pub fn note_foreign_stream(&self) -> Result<()> {
+        self.has_foreign_stream.store(true, Ordering::Relaxed);
+        self.entered(Gpu::finish_copies)
     }
 
     /// Returns whether there are any.

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use super::Device;
 use super::memory::Side;
@@ -113,13 +114,13 @@ impl<G: Gpu> Device<G> {
                 [None, Some(_)] if pipelined(false, to, from)? => {}
                 [Some(_), None] => self.gpu.upload(to, source)?,
                 [None, Some(_)] => self.gpu.download(target, from)?,
-                [Some(Side::Own), Some(Side::Own)] => self.gpu.copy(to, from, len as u64)?,
-                // A queued copy is safe only while the host cannot see its ends.
-                [Some(_), Some(_)] => {
-                    self.gpu.copy(to, from, len as u64).and_then(|()| self.gpu.finish_copies())?
-                }
+                [Some(_), Some(_)] => self.gpu.copy(to, from, len as u64)?,
             }
-            Ok(())
+            match (route.to, route.from) {
+                (None | Some(Side::Host), _) => Ok(()),
+                (Some(_), None | Some(Side::Host)) => self.finish_write(false),
+                (Some(to), Some(from)) => self.finish_write(to != Side::Own || from != Side::Own),
+            }
         };
         // SAFETY: the transfer's range lasts until this returns.
         let copied = self.journal.device.time(|| unsafe { outline.with_digest() }, copy);
@@ -135,8 +136,10 @@ impl<G: Gpu> Device<G> {
         self.journal.device.time(
             || Work::transfer(Direction::Fill, len as u64),
             || match side {
-                Side::Own => self.gpu.fill(to, byte, len as u64),
-                Side::Foreign => self.gpu.fill(to, byte, len as u64).and_then(|()| self.gpu.finish_copies()),
+                Side::Own | Side::Foreign => self
+                    .gpu
+                    .fill(to, byte, len as u64)
+                    .and_then(|()| self.finish_write(side == Side::Foreign)),
                 // SAFETY: the program named the range, and on this device it can only be host memory.
                 Side::Host => self
                     .gpu
@@ -166,9 +169,7 @@ impl<G: Gpu> Device<G> {
         if !copied.map_err(|error| self.copy_failed(error, "in rows on", bytes))? {
             return Ok(false);
         }
-        if is_host_visible {
-            self.gpu.finish_copies()?;
-        }
+        self.finish_write(is_host_visible)?;
         self.journal.device.worked_since(start, || {
             let direction = match (rectangle.to.is_on_device, rectangle.from.is_on_device) {
                 (true, true) => Direction::WithinDevice,
@@ -178,6 +179,13 @@ impl<G: Gpu> Device<G> {
             Work::transfer(direction, bytes)
         });
         Ok(true)
+    }
+
+    /// A write may stay queued only while all who could notice are ordered after it.
+    #[inline]
+    fn finish_write(&self, is_host_visible: bool) -> Result<()> {
+        let is_noticed = is_host_visible || self.has_foreign_stream.load(Ordering::Relaxed);
+        if is_noticed { self.gpu.finish_copies() } else { Ok(()) }
     }
 
     fn upload_through_ring(&self, to: DeviceAddr, from: HostSource) -> Result<bool> {

@@ -186,6 +186,7 @@ impl<G: Gpu> Queue<G> {
     pub fn adopt_stream(&self, handle: *mut c_void) -> Result<bool> {
         let Engine::Native(native) = &self.engine else { return Ok(false) };
         self.synchronize()?;
+        self.device.note_foreign_stream()?;
         native.stream.adopt(handle);
         Ok(true)
     }
