@@ -74,9 +74,11 @@ conformance: dist toolchain
 	@$(CARGO) run --quiet --locked -p gompx-conformance -- run --gcc $(TOOLCHAIN) $(call option,sim,SIM) \
 	    $(call option,isa,ISA) $(call option,filter,FILTER) $(call option,sample,SAMPLE) $(ARGS)
 
+# The newest GCC unless one is named, since the older ones cannot build every case.
+BENCH_TOOLCHAIN := $(if $(filter file,$(origin GCC)),$(TOOLCHAIN:$(GCC)=16),$(TOOLCHAIN))
 .PHONY: bench
-bench: dist toolchain
-	@CARGO='$(CARGO)' testsuite/bench/run $(TOOLCHAIN) '$(or $(VENDOR),nvidia)' '$(ISA)' '$(PARTS)'
+bench: dist $(call ready,$(BENCH_TOOLCHAIN))
+	@CARGO='$(CARGO)' testsuite/bench/run $(BENCH_TOOLCHAIN) '$(or $(VENDOR),nvidia)' '$(ISA)' '$(PARTS)'
 
 lint:
 	$(CARGO) fmt --all --check
