@@ -56,9 +56,21 @@ impl Console {
 
     /// Prints what the kernel has written. A full ring blocks it, so this is called while it runs.
     /// Once it has ended there is no `host` to call, and a slot that is claimed but not written never will be.
+    #[inline]
     pub fn drain(&self, host: Option<&dyn Fn(HostCall) -> Result<()>>) -> Result<()> {
         let block = self.block();
         let (first, produced) = (word!(block, consumed).load(Relaxed), word!(block, produced).load(Acquire));
+        if produced > first { self.drain_slots(first, produced, host) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn drain_slots(
+        &self,
+        first: u32,
+        produced: u32,
+        host: Option<&dyn Fn(HostCall) -> Result<()>>,
+    ) -> Result<()> {
+        let block = self.block();
         for index in first..produced.min(first.saturating_add(SLOTS)) {
             // SAFETY: the index is within the array.
             let slot = unsafe { &raw mut (*block).slots[(index % SLOTS) as usize] };
@@ -77,10 +89,8 @@ impl Console {
             word!(slot, written).store(0, Release);
             word!(block, consumed).store(index + 1, Release);
         }
-        if produced > first {
-            // SAFETY: the C library's own stream.
-            unsafe { libc::fflush(stdout) };
-        }
+        // SAFETY: the C library's own stream.
+        unsafe { libc::fflush(stdout) };
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once};
 
 use gompx_common::error::{BAD_ACCESS_ADVICE, Error, Result};
@@ -27,6 +28,9 @@ struct Watched {
 /// The queues on which one of our kernels is running.
 static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
 
+/// Whether a fault has ever been recorded. Until then a waiting thread need not take the lock.
+static HAS_FAULTED: AtomicBool = AtomicBool::new(false);
+
 /// While this lives, faults on the queue and its agent are ours.
 pub struct Watch(usize);
 
@@ -36,7 +40,13 @@ impl Watch {
         Self(queue.addr())
     }
 
+    #[inline]
     pub fn check(&self, hsa: &Hsa) -> Result<()> {
+        if HAS_FAULTED.load(Ordering::Acquire) { self.look_for_fault(hsa) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn look_for_fault(&self, hsa: &Hsa) -> Result<()> {
         let fault =
             lock(&WATCHED).iter().find(|watched| watched.queue == self.0).and_then(|watched| watched.fault);
         match fault {
@@ -92,6 +102,7 @@ unsafe extern "C" fn on_event(event: *const hsa_amd_event_t, _: *mut c_void) -> 
 /// A memory fault names only the agent, and stops all of its queues.
 fn record(fault: Fault, is_hit: impl Fn(&Watched) -> bool) -> bool {
     let mut all = lock(&WATCHED);
+    HAS_FAULTED.store(true, Ordering::Release);
     all.iter_mut()
         .filter(|watched| is_hit(watched))
         .for_each(|watched| _ = watched.fault.get_or_insert(fault));

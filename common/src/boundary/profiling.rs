@@ -24,11 +24,15 @@ pub fn muted(work: impl FnOnce()) {
 
 impl<D: Driver> Exports<D> {
     pub(super) fn profile_allocation(&self, block: DeviceAddr, len: u64) {
-        self.raise(&mut event(gomp::GOMP_ACC_EVENT_ALLOC, [len, 0, block.0]));
+        if openacc::attached_device().is_some() {
+            self.raise(&mut event(gomp::GOMP_ACC_EVENT_ALLOC, [len, 0, block.0]));
+        }
     }
 
     pub(super) fn profile_free(&self, block: DeviceAddr) {
-        self.raise(&mut event(gomp::GOMP_ACC_EVENT_FREE, [D::OPENACC.freed_bytes, 0, block.0]));
+        if openacc::attached_device().is_some() {
+            self.raise(&mut event(gomp::GOMP_ACC_EVENT_FREE, [D::OPENACC.freed_bytes, 0, block.0]));
+        }
     }
 
     pub(super) fn profile_launch<T>(

@@ -5,30 +5,64 @@ use std::collections::BTreeMap;
 use crate::address::{DeviceAddr, Span};
 
 #[derive(Default)]
-pub struct Spans(BTreeMap<DeviceAddr, u64>);
+pub struct Spans {
+    /// Kept apart, since a region's block is usually found and removed before the next one comes.
+    newest: Option<Span>,
+    older: BTreeMap<DeviceAddr, u64>,
+}
 
 impl Spans {
     #[inline]
     pub fn insert(&mut self, span: Span) {
-        self.0.insert(span.start, span.len);
+        if let Some(previous) = self.newest.replace(span) {
+            self.older.insert(previous.start, previous.len);
+        }
     }
 
     #[inline]
     pub fn remove(&mut self, start: DeviceAddr) -> Option<Span> {
-        self.0.remove(&start).map(|len| Span { start, len })
+        let newest = self.newest.take_if(|span| span.start == start);
+        newest.or_else(|| self.older.remove(&start).map(|len| Span { start, len }))
     }
 
+    #[inline]
     pub fn containing(&self, address: DeviceAddr) -> Option<Span> {
-        let (&start, &len) = self.0.range(..=address).next_back()?;
-        Some(Span { start, len }).filter(|span| span.contains(address))
+        self.newest.filter(|span| span.contains(address)).or_else(|| self.older_containing(address))
     }
 
     pub fn overlaps(&self, range: Span) -> bool {
-        let last_before_end = self.0.range(..range.end()).next_back();
-        range.len > 0 && last_before_end.is_some_and(|(start, &len)| start.offset(len) > range.start)
+        let last_before_end =
+            self.older.range(..range.end()).next_back().map(|(&start, &len)| Span { start, len });
+        let overlaps = |span: Span| span.start < range.end() && range.start < span.end();
+        range.len > 0 && self.newest.into_iter().chain(last_before_end).any(overlaps)
     }
 
     pub fn starts(&self) -> impl Iterator<Item = DeviceAddr> {
-        self.0.keys().copied()
+        self.older.keys().copied().chain(self.newest.map(|span| span.start))
+    }
+
+    fn older_containing(&self, address: DeviceAddr) -> Option<Span> {
+        let (&start, &len) = self.older.range(..=address).next_back()?;
+        Some(Span { start, len }).filter(|span| span.contains(address))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_is_like_any_other() {
+        let span = |start, len| Span { start: DeviceAddr(start), len };
+        for order in [[span(10, 5), span(20, 5)], [span(20, 5), span(10, 5)]] {
+            let mut spans = Spans::default();
+            order.into_iter().for_each(|new| spans.insert(new));
+            let found = [9, 14, 15, 20].map(|address| spans.containing(DeviceAddr(address)));
+            assert_eq!(found, [None, Some(span(10, 5)), None, Some(span(20, 5))]);
+            let ranges = [span(5, 5), span(5, 6), span(15, 5), span(24, 9), span(12, 0)];
+            assert_eq!(ranges.map(|range| spans.overlaps(range)), [false, true, false, true, false]);
+            assert_eq!(spans.remove(DeviceAddr(10)), Some(span(10, 5)));
+            assert!(spans.remove(DeviceAddr(21)).is_none() && spans.starts().eq([DeviceAddr(20)]));
+        }
     }
 }
