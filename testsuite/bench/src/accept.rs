@@ -102,20 +102,23 @@ impl Checker<'_> {
 
     fn link(&self, modules: &[impl AsRef<[u8]>]) -> Result<()> {
         if !self.has_accepted(modules) {
-            let cubins =
-                modules.iter().map(|text| self.compile(text.as_ref())).collect::<Result<Vec<_>>>()?;
+            // A relocatable link defines the dynamic shared array, so its users cannot be compiled apart.
+            let uses_pool = |text: &&[u8]| memchr::memmem::find(text, b"__nvptx_lowlat_pool").is_some();
+            let (together, apart): (Vec<_>, Vec<_>) = modules.iter().map(AsRef::as_ref).partition(uses_pool);
+            let units = apart.chunks(1).chain([&*together]).filter(|unit| !unit.is_empty());
+            let cubins = units.map(|unit| self.compile(unit)).collect::<Result<Vec<_>>>()?;
             self.linker.link(&[], Input::Cubin, &cubins)?;
             fs::write(self.entry(modules, "accepted"), "")?;
         }
         Ok(())
     }
 
-    fn compile(&self, text: &[u8]) -> Result<Vec<u8>> {
-        let entry = self.entry(&[text], "cubin");
+    fn compile(&self, unit: &[&[u8]]) -> Result<Vec<u8>> {
+        let entry = self.entry(unit, "cubin");
         if let Ok(cubin) = fs::read(&entry) {
             return Ok(cubin);
         }
-        let cubin = self.linker.link(&[c"-r", c"-O0"], Input::Ptx, &[text])?;
+        let cubin = self.linker.link(&[c"-r", c"-O0"], Input::Ptx, unit)?;
         // An interrupted run must not leave half a file.
         let unfinished = tempfile::NamedTempFile::new_in(self.cache)?;
         fs::write(&unfinished, &cubin)?;
