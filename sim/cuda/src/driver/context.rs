@@ -30,27 +30,29 @@ pub struct Context {
 
 /// The calling thread's stack of contexts.
 pub mod current {
-    use std::cell::RefCell;
+    use std::cell::{Cell, RefCell};
     use std::mem::ManuallyDrop;
 
     use super::Handle;
 
+    // Never dropped: libgomp's exit handler calls the driver after thread-local destructors ran.
+    // The top is apart, so that a thread which only sets a context has nothing to leak.
     thread_local! {
-        // Never dropped: libgomp's exit handler calls the driver after thread-local destructors ran.
-        static STACK: ManuallyDrop<RefCell<Vec<Handle>>> =
+        static TOP: Cell<Option<Handle>> = const { Cell::new(None) };
+        static BELOW: ManuallyDrop<RefCell<Vec<Handle>>> =
             const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     }
 
     pub fn get() -> Option<Handle> {
-        STACK.with(|stack| stack.borrow().last().copied())
+        TOP.get()
     }
 
     pub fn push(context: Handle) {
-        STACK.with(|stack| stack.borrow_mut().push(context));
+        BELOW.with(|below| below.borrow_mut().extend(TOP.replace(Some(context))));
     }
 
     pub fn pop() -> Option<Handle> {
-        STACK.with(|stack| stack.borrow_mut().pop())
+        TOP.replace(BELOW.with(|below| below.borrow_mut().pop()))
     }
 }
 
