@@ -66,6 +66,7 @@ demo: dist toolchain
 
 test: dist $(call ready,$(TEST_TOOLCHAINS)) $(TEST_NEEDS)
 	GOMPX_TEST_TOOLCHAINS='$(TEST_TOOLCHAINS)' $(CARGO) test --locked --workspace --no-fail-fast -- $(TEST_FLAGS)
+	$(CARGO) test --locked -p gompx-common --features model --lib model::
 	@$(if $(strip $(LACKING)),echo 'Some tests were left out for lack of: $(strip $(LACKING))')
 
 .PHONY: conformance
@@ -83,6 +84,7 @@ bench: dist $(call ready,$(BENCH_TOOLCHAIN))
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked -p gompx-common --features model --all-targets -- -D warnings
 	git grep -lE '^#(!/usr/bin/env bash|!/bin/sh| shellcheck shell=)' | xargs shellcheck --external-sources
 
 toolchain: $(call ready,$(TOOLCHAIN))

@@ -21,6 +21,8 @@ pub mod launch;
 pub mod library;
 pub mod link;
 pub mod log;
+#[cfg(all(test, feature = "model"))]
+mod model;
 mod pipeline;
 mod plugin;
 pub mod pool;

@@ -5,12 +5,12 @@
 //! while the copy engine empties another.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex, OnceLock};
+use std::sync::{LazyLock, OnceLock};
 
 use crate::address::{DeviceAddr, HostSource, HostTarget};
 use crate::driver::Gpu;
 use crate::error::Result;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 use crate::{debug, log, settings, thread};
 
 /// Enough cores to fill PCIe 5, at 10 GB/s each.

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, TryLockError};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, TryLockError};
 
 use crate::address::{DeviceAddr, Span};
 use crate::capability::{DeviceInfo, Requires};
@@ -13,7 +13,7 @@ use crate::events::{DeviceId, Mapping, Work};
 use crate::link::SharedKind;
 use crate::pipeline::Pipeline;
 use crate::pool::{self, Spans};
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 use crate::{debug, log};
 
 /// What is done with a device, and why.

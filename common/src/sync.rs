@@ -1,6 +1,11 @@
 //! Locking inside someone else's process.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
+#[cfg(not(all(test, feature = "model")))]
+pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
+
+#[cfg(all(test, feature = "model"))]
+pub(crate) use shuttle::sync::{Condvar, Mutex, MutexGuard};
 
 /// Locks without minding poison: the panic was already reported as a failed call,
 /// and libgomp's exit handler must still get through.

@@ -6,7 +6,8 @@ use std::mem::{self, MaybeUninit};
 use std::num::NonZero;
 use std::ptr;
 use std::sync::LazyLock;
-use std::thread::{Builder, JoinHandle, Scope};
+use std::thread::{Builder, Scope};
+pub use std::thread::{JoinHandle, current};
 
 use crate::error::{Error, Result};
 use crate::link::loaded_symbol;

@@ -2,13 +2,16 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use crate::error::Result;
-use crate::sync::lock;
-use crate::{log, thread};
+use crate::log;
+#[cfg(all(test, feature = "model"))]
+use crate::model::thread;
+use crate::sync::{Condvar, Mutex, MutexGuard, lock};
+#[cfg(not(all(test, feature = "model")))]
+use crate::thread;
 
 /// A host that runs this far ahead has to wait, which bounds the memory of what it has queued.
 const DEPTH: u64 = 1024;
@@ -36,7 +39,7 @@ struct State {
     waiting: VecDeque<Job>,
     submitted: u64,
     finished: u64,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<thread::JoinHandle<()>>,
     is_dismissed: bool,
 }
 
@@ -117,8 +120,8 @@ impl Shared {
     }
 }
 
-fn is_this_thread(thread: &JoinHandle<()>) -> bool {
-    thread.thread().id() == std::thread::current().id()
+fn is_this_thread(thread: &thread::JoinHandle<()>) -> bool {
+    thread.thread().id() == thread::current().id()
 }
 
 #[cfg(test)]

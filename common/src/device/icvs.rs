@@ -3,13 +3,11 @@
 //! Each image has a copy of its own, but libgomp 13 to 16 die if a second image reports one. So
 //! libgomp is given a single block that lives here, and this module keeps the copies equal to it.
 
-use std::sync::Mutex;
-
 use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
 use crate::driver::Gpu;
 use crate::error::Result;
 use crate::image::ImageId;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 /// Four ints. The first is the device number, which is all that GCC 12 has.
 type Values = [u8; 16];

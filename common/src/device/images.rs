@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::{Device, indirect};
@@ -16,7 +16,7 @@ use crate::events::Work;
 use crate::image::{Format, Image, ImageId};
 use crate::launch::{Geometry, Shape};
 use crate::program::HostVariable;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 use crate::worker::Worker;
 
 /// How long `exit` waits for `nowait` kernels. Their results are lost anyway, but not what they print.

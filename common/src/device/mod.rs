@@ -10,7 +10,7 @@ mod run;
 mod transfer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use self::icvs::Icvs;
 use self::images::Images;
@@ -25,7 +25,7 @@ use crate::pipeline::Pipeline;
 use crate::pool::{Pool, Spans};
 use crate::queue::Queue;
 use crate::ring::Ring;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 /// As the drivers' own allocators promise.
 const ALIGNMENT: u64 = 256;

@@ -1,7 +1,6 @@
 //! Copies and fills. A queue checks one when it is asked for, and carries it out later.
 
 use std::ffi::c_void;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use super::Device;
@@ -13,7 +12,7 @@ use crate::events::{self, Direction, Transferred, Work};
 use crate::pipeline::LargeCopy;
 use crate::rectangle::Rectangle;
 use crate::ring::{self, Ring};
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 use crate::{debug, log};
 
 pub enum Transfer<'a> {

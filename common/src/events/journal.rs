@@ -1,7 +1,7 @@
 //! A device's way to tell what it does.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::event::{DeviceId, Direction, Event, Lane, Listing, Mapping, MemoryKind, Work};
 use super::recent::{Entry, Recent};
@@ -12,7 +12,7 @@ use crate::clock::monotonic_nanos;
 use crate::error::{Error, Result};
 use crate::launch::Shape;
 use crate::sharing::{self, RuntimeUsm};
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 thread_local! {
     static LANE: Cell<Lane> = const { Cell::new(Lane::Synchronous) };

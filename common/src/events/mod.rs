@@ -16,15 +16,15 @@ mod summary;
 mod table;
 mod trace;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 pub use self::event::{DeviceId, Direction, Event, Lane, Mapping, MemoryKind, Work};
 pub use self::journal::{Journal, Transferred, no_devices, now};
 pub use self::recorder::Product;
 use self::recorder::Recorder;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 /// Takes events for a recorder.
 pub type Sink = extern "C" fn(&Event);

@@ -8,7 +8,6 @@ mod source;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 pub use self::source::Supply;
 use self::source::{Chunks, Source};
@@ -18,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::events::DeviceId;
 use crate::link::{Found, SharedKind};
 use crate::pool::{self, Lookup, Pool};
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 /// A cache line, so that threads' blocks do not share one.
 const ALIGNMENT: u64 = 64;

@@ -5,8 +5,8 @@ mod stream;
 mod timing;
 
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use self::native::Native;
 pub use self::stream::{Mark, Stream};
@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::events::{Lane, Transferred, Work};
 use crate::launch::{Dimensions, Shape};
 use crate::log;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 use crate::worker::Worker;
 
 pub(crate) type Callback = Box<dyn FnOnce() + Send>;

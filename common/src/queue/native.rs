@@ -5,11 +5,10 @@
 //! runs on whichever thread next finds that the stream has passed it.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 
 use super::{Callback, Mark, Stream};
 use crate::error::Result;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 pub struct Native<Kernel> {
     pub stream: Box<dyn Stream<Kernel>>,
