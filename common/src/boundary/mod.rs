@@ -199,7 +199,17 @@ impl<D: Driver> Exports<D> {
         let block = DeviceAddr::from_ptr(block);
         let freed =
             self.on_device(ordinal, |device| device.free(block).map_err(openacc::in_stock_words::<D>));
-        freed.inspect(|()| self.profile_free(block)).is_some()
+        freed.inspect(|()| self.profile_free(block)).is_some() || self.postpone_failure(ordinal)
+    }
+
+    /// libgomp exits when a call fails. From a queue's callback that would hang, since its exit handler
+    /// waits for the queue. So the call passes, and the next wait fails. Returns whether that is so.
+    #[cold]
+    fn postpone_failure(&self, ordinal: c_int) -> bool {
+        if queues::is_in_callback() {
+            self.on_device(ordinal, |device| Ok(device.clone())).inspect(|device| device.stop());
+        }
+        queues::is_in_callback()
     }
 
     fn callbacks(&self) -> &Callbacks {

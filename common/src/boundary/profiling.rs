@@ -1,26 +1,14 @@
 //! The events of OpenACC's profiling interface that a plugin raises.
 
-use std::cell::Cell;
 use std::ffi::CString;
 use std::ptr;
 
 use gompx_capi::gomp::{self, gomp_acc_event, gomp_acc_thread};
 
-use super::{Exports, openacc};
+use super::{Exports, openacc, queues};
 use crate::address::DeviceAddr;
 use crate::driver::Driver;
 use crate::launch::Dimensions;
-
-thread_local! {
-    static IS_MUTED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// For a queue's callback, which has nothing to do with the construct that its thread is in.
-pub fn muted(work: impl FnOnce()) {
-    let before = IS_MUTED.replace(true);
-    work();
-    IS_MUTED.set(before);
-}
 
 impl<D: Driver> Exports<D> {
     pub(super) fn profile_allocation(&self, block: DeviceAddr, len: u64) {
@@ -58,7 +46,8 @@ impl<D: Driver> Exports<D> {
 
     #[inline]
     fn listened_thread(&self) -> Option<gomp_acc_thread> {
-        openacc::attached_device().filter(|_| !IS_MUTED.get())?;
+        // A queue's callback has nothing to do with the construct that its thread is in.
+        openacc::attached_device().filter(|_| !queues::is_in_callback())?;
         // SAFETY: the record is null or this thread's.
         unsafe {
             self.callbacks().openacc_thread?().as_ref().copied().filter(|thread| !thread.event_type.is_null())

@@ -1,14 +1,29 @@
 //! OpenACC's asynchronous queues. libgomp holds each as a counted reference.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
 
+use super::Exports;
 use super::guard::{self, entry};
-use super::{Exports, profiling};
 use crate::driver::Driver;
 use crate::error::Result;
 use crate::queue::Queue;
+
+thread_local! {
+    static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn is_in_callback() -> bool {
+    IS_IN_CALLBACK.get()
+}
+
+fn as_callback(work: impl FnOnce()) {
+    let before = IS_IN_CALLBACK.replace(true);
+    work();
+    IS_IN_CALLBACK.set(before);
+}
 
 impl<D: Driver> Exports<D> {
     pub fn construct_queue(&self, ordinal: c_int) -> *mut c_void {
@@ -58,7 +73,7 @@ impl<D: Driver> Exports<D> {
         let (Some(callback), data) = (callback, data.expose_provenance()) else { return };
         // SAFETY: by the caller.
         unsafe {
-            let call = move || profiling::muted(|| callback(ptr::with_exposed_provenance_mut(data)));
+            let call = move || as_callback(|| callback(ptr::with_exposed_provenance_mut(data)));
             Self::on_queue(queue, |queue| queue.defer(Box::new(call)));
         }
     }

@@ -2,16 +2,16 @@
 //! status that is not zero.
 //!
 //! `make test` fails one call of each function. `GOMPX_TEST_SWEEP=all` fails every call, alone and with
-//! all that follow it, and prints the table in `docs/robustness.md`.
+//! all that follow it, and prints the figures in `docs/robustness.md`.
 
 use std::collections::BTreeMap;
 use std::env;
 use std::time::Duration;
 
-use gompx_testsuite::{Build, Outcome, Program, Stats, Vendor};
+use gompx_testsuite::{Build, Outcome, Program, Run, Stats, Vendor};
 
 /// A run takes a fraction of a second.
-const HANG: Duration = Duration::from_secs(60);
+const HANG: Duration = Duration::from_secs(30);
 const INJECTED: &str = "gompx-sim: GOMPX_SIM_FAIL fails a call of ";
 /// The status with which `sweep.h` says that a routine returned a failure.
 const REFUSED: i32 = 3;
@@ -57,9 +57,22 @@ fn can_fail(function: &str) -> bool {
     !is_a_signals && !function.contains("_index_")
 }
 
+fn is_full() -> bool {
+    env::var("GOMPX_TEST_SWEEP").is_ok_and(|extent| extent.trim().eq_ignore_ascii_case("all"))
+}
+
+/// Without the pool, and with a trace, the driver is called in other places.
+fn variants(program: &Program) -> Vec<(&'static str, Run)> {
+    let unpooled = program.run().option("--check").option("--trace=trace");
+    [("default", program.run())]
+        .into_iter()
+        .chain(is_full().then_some(("--check --trace", unpooled)))
+        .collect()
+}
+
 fn rules(healthy: &Stats) -> Vec<String> {
     let functions = healthy.calls.iter().filter(|(function, _)| can_fail(function));
-    if !env::var("GOMPX_TEST_SWEEP").is_ok_and(|extent| extent.trim().eq_ignore_ascii_case("all")) {
+    if !is_full() {
         return functions.map(|(function, count)| format!("{function}:{}", count.div_ceil(2))).collect();
     }
     // By name, since threads make the order of calls vary from run to run.
@@ -70,27 +83,54 @@ fn rules(healthy: &Stats) -> Vec<String> {
     alone.chain(for_good).collect()
 }
 
+/// Adds the runs that end badly to `problems`, and counts the others.
+fn fail_in_turn(run: Run, problems: &mut Vec<String>) -> BTreeMap<Ending, u32> {
+    let healthy = run.clone().offloads();
+    assert_eq!(judge(healthy.is_quiet()), Some(Ending::RightOnTheDevice), "{healthy}");
+    let mut endings = BTreeMap::new();
+    for rule in rules(&healthy.stats) {
+        match run.clone().option(format!("--sim-fail={rule}")).finish_within(HANG) {
+            None => problems.push(format!("--sim-fail={rule} hangs {healthy}")),
+            Some(outcome) => match judge(&outcome) {
+                None => problems.push(outcome.to_string()),
+                // This run polled less often than the healthy one.
+                Some(_) if !outcome.stderr.contains(INJECTED) => {}
+                Some(ending) => *endings.entry(ending).or_default() += 1,
+            },
+        }
+    }
+    endings
+}
+
 fn sweep(vendor: Vendor) {
     let mut problems = Vec::new();
     for program in Build::newest().filter(|build| build.vendor() == vendor).flat_map(programs) {
-        let healthy = program.run().offloads();
-        assert_eq!(judge(healthy.is_quiet()), Some(Ending::RightOnTheDevice), "{healthy}");
-        let mut endings = BTreeMap::<_, u32>::new();
-        for rule in rules(&healthy.stats) {
-            match program.run().option(format!("--sim-fail={rule}")).finish_within(HANG) {
-                None => problems.push(format!("{} hangs with --sim-fail={rule}", program.path.display())),
-                Some(outcome) => match judge(&outcome) {
-                    None => problems.push(outcome.to_string()),
-                    // This run polled less often than the healthy one.
-                    Some(_) if !outcome.stderr.contains(INJECTED) => {}
-                    Some(ending) => *endings.entry(ending).or_default() += 1,
-                },
-            }
+        for (variant, run) in variants(&program) {
+            let endings = fail_in_turn(run, &mut problems);
+            println!(
+                "{} {} {variant}: {endings:?}",
+                program.build,
+                program.path.file_name().unwrap().display()
+            );
+            assert!(
+                endings.contains_key(&Ending::Explained) && endings.contains_key(&Ending::RightOnTheDevice)
+            );
         }
-        println!("{} {}: {endings:?}", program.build, program.path.file_name().unwrap().display());
-        assert!(endings.contains_key(&Ending::Explained) && endings.contains_key(&Ending::RightOnTheDevice));
     }
     assert!(problems.is_empty(), "{} runs ended badly:\n\n{}", problems.len(), problems.join("\n"));
+}
+
+/// libgomp exits when a free fails, and its exit handler would wait for the callback that it is in.
+#[test]
+fn a_free_that_fails_in_a_queues_callback_fails_the_next_wait() {
+    for build in Build::newest() {
+        let [_, openacc, _] = programs(build);
+        let run = openacc.run().env("GOMPX_POOL_LIMIT", "0");
+        // Earlier frees are of the synchronous region's block, and on AMD of stacks.
+        let rule =
+            if build.vendor() == Vendor::Nvidia { "cuMemFree:2" } else { "hsa_amd_memory_pool_free:6" };
+        run.option(format!("--sim-fail={rule}")).finish().exited(1).says("queued work is lost");
+    }
 }
 
 #[test]
