@@ -1,4 +1,4 @@
-//! `GOMPX_SEPARATE_MAPS`: each mapped item gets an allocation of exactly its size, so that a checker
+//! `GOMPX_SEPARATE_MAPS`: each mapped item gets an allocation that ends with it, so that a checker
 //! sees an access that leaves it. libgomp would put all of a construct's new data in one block.
 //!
 //! An item is *held*: it is mapped alone just before its construct, which then finds it present, and
@@ -87,7 +87,8 @@ impl Item {
         let expect = |padded: usize, exact: usize| {
             plugins::in_use().iter().for_each(|plugin| (plugin.expect_block)(padded as u64, exact as u64));
         };
-        expect(self.size + SLACK, self.size);
+        // GCC makes an atomic operation on a byte from ones on the 4-byte word around it.
+        expect(self.size + SLACK, self.size.next_multiple_of(4));
         map();
         expect(0, 0);
     }
@@ -109,7 +110,7 @@ impl Item {
     }
 }
 
-/// Leaves out a struct's members, which must stay together, and data that another entry looks into.
+/// Leaves out data that another entry looks into. A struct's entry covers all up to its last member.
 fn separable(entries: &[Item]) -> Vec<Item> {
     if entries.iter().any(|entry| entry.size == ITERATOR) {
         return Vec::new();
@@ -117,12 +118,13 @@ fn separable(entries: &[Item]) -> Vec<Item> {
     let mut is_free = Vec::from_iter(
         entries.iter().map(|entry| entry.is_plain_data() && entry.kind >> 8 <= ALIGNMENT_LOG2),
     );
+    let mut reaches = Vec::from_iter(entries.iter().map(|entry| entry.reach()).zip(0..));
     for (index, header) in entries.iter().enumerate() {
         if matches!(header.kind as u8, kind::STRUCT | kind::STRUCT_UNORDERED) {
-            is_free[index..].iter_mut().take(header.size + 1).for_each(|is_free| *is_free = false);
+            let ends = entries[index..].iter().take(header.size + 1).map(|member| member.reach().end);
+            reaches[index].0.end = ends.fold(0, usize::max);
         }
     }
-    let mut reaches = Vec::from_iter(entries.iter().map(|entry| entry.reach()).zip(0..));
     reaches.retain(|(reach, _)| !reach.is_empty());
     reaches.sort_by_key(|(reach, _)| reach.start);
     let mut covered_to = 0;
@@ -223,7 +225,7 @@ mod tests {
     #[test]
     fn members_and_unusual_kinds_are_left_alone() {
         let (header, present, page_aligned) = (kind::STRUCT.into(), 0x06, 12 << 8 | TOFROM);
-        assert_eq!(held(&[(100, 2, header), (108, 4, 1), (116, 4, 1), (200, 4, 1)]), [200]);
+        assert_eq!(held(&[(100, 2, header), (108, 4, 1), (116, 4, 1), (200, 4, 1), (104, 4, 1)]), [200]);
         assert!(
             held(&[(100, 4, present), (4096, 4, page_aligned), (0, 4, TOFROM), (300, 0, TOFROM)]).is_empty()
         );

@@ -64,6 +64,15 @@ fn atomics_see_values_not_their_storage() {
 }
 
 #[test]
+fn an_atomic_word_may_end_outside_its_block_but_not_start_there() {
+    let memory = memory();
+    let (start, mut view) = (memory.allocate_device(0, 9, 8).unwrap().start(), View::new(memory, DISCRETE));
+    view.update(start + 8, 8, |old| old & !0xff | 7).unwrap();
+    assert_eq!(view.load(start + 8, 1), Ok(7));
+    assert_eq!(why(view.update(start + 12, 4, |old| old)), Why::PastEnd { start, size: 9 });
+}
+
+#[test]
 fn bad_device_addresses_are_explained() {
     let memory = memory();
     let (start, size) = (memory.allocate_device(0, 12, 256).unwrap().start(), 12);

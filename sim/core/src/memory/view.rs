@@ -197,7 +197,9 @@ impl View {
         if address & (size - 1) != 0 {
             return Err(BadAccess { access: Access::Write, address, why: Why::Misaligned });
         }
-        let (host, mask) = self.locate(address, size, Access::Write)?;
+        // libatomic changes a byte by swapping the aligned word around it, which cannot fault on hardware.
+        // So the word need only start in a block. Storage has whole words.
+        let (host, mask) = self.locate(address, 1, Access::Write)?;
         let mask = low_bytes(mask, size);
         Ok(with_cell!(host, size, |cell| {
             let changed = |stored| Some((change(u64::from(stored) ^ mask) ^ mask) as _);
