@@ -74,7 +74,8 @@ impl Outcome {
     /// Releasing a CUDA context frees its memory too, which `leaked_bytes` alone would accept.
     #[track_caller]
     pub fn freed_everything(&self) -> &Self {
-        let unfreed = self.stats.calls_to("cuMemAlloc").abs_diff(self.stats.calls_to("cuMemFree"));
+        let allocations = self.stats.calls_to("cuMemAlloc") + self.stats.calls_to("cuMemAllocManaged");
+        let unfreed = allocations.abs_diff(self.stats.calls_to("cuMemFree"));
         assert_eq!((self.stats.leaked_bytes, unfreed), (0, 0), "{self}");
         self
     }

@@ -1,5 +1,5 @@
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -51,6 +51,34 @@ impl Allocator for RefCell<Card> {
         card.waits += 1;
         card.in_flight.clear();
         Ok(())
+    }
+}
+
+/// Fails the calls that have these numbers.
+struct Flaky {
+    card: RefCell<Card>,
+    calls: Cell<u32>,
+    failing: BTreeSet<u32>,
+}
+
+impl Flaky {
+    fn call(&self) -> Result<&RefCell<Card>> {
+        let fails = self.failing.contains(&self.calls.replace(self.calls.get() + 1));
+        if fails { Err(Error::Explained("injected".into())) } else { Ok(&self.card) }
+    }
+}
+
+impl Allocator for Flaky {
+    fn allocate(&self, len: u64) -> Result<DeviceAddr> {
+        self.call()?.allocate(len)
+    }
+
+    fn free(&self, start: DeviceAddr) -> Result<()> {
+        self.call()?.free(start)
+    }
+
+    fn wait_until_idle(&self) -> Result<()> {
+        self.call()?.wait_until_idle()
     }
 }
 
@@ -193,6 +221,54 @@ fn actions() -> impl Strategy<Value = Vec<Action>> {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    /// Failed calls lose the pool nothing that it has handed out, and never hand anything out twice.
+    #[test]
+    fn blocks_stay_sound_when_the_driver_fails(actions in actions(), failing in prop::collection::btree_set(0..150_u32, 1..30)) {
+        let (mut pool, mut live) = (Pool::new(8 * MIB, ALIGNMENT), Vec::<Span>::new());
+        let flaky = Flaky { card: card(40 * MIB), calls: Cell::new(0), failing };
+        for action in actions {
+            match action {
+                Action::Allocate(len) => {
+                    let Ok(start) = pool.allocate(&flaky, len) else { continue };
+                    let block = Span { start, len: len.max(1) };
+                    let overlaps = |other: &Span| other.start < block.end() && block.start < other.end();
+                    prop_assert!(!live.iter().any(overlaps) && !flaky.card.borrow().in_flight.iter().any(overlaps));
+                    live.push(block);
+                }
+                Action::Free(_) if live.is_empty() => {}
+                Action::Free(index) => {
+                    let block = live.swap_remove(index.index(live.len()));
+                    flaky.card.borrow_mut().in_flight.push(block);
+                    _ = pool.free(&flaky, block.start);
+                }
+                Action::Launch(stacks) => {
+                    _ = pool.take_scratch(&flaky, stacks).and_then(|lent| pool.return_scratch(&flaky, lent));
+                }
+            }
+            for &block in &live {
+                prop_assert_eq!(pool.look_up(block.start), Lookup::Live(block));
+                let inside = |(&start, &len): (&DeviceAddr, &u64)| Span { start, len }.holds(block.start, block.len);
+                prop_assert!(flaky.card.borrow().held.iter().any(inside));
+            }
+        }
+    }
+
+    /// Whatever the pool keeps, an empty card is the program's to its last byte.
+    #[test]
+    fn idle_memory_never_costs_an_allocation(actions in actions()) {
+        let (mut pool, card, mut live) = (Pool::new(64 * MIB, ALIGNMENT), card(40 * MIB), Vec::new());
+        for action in actions {
+            match action {
+                Action::Allocate(len) => live.extend(pool.allocate(&card, len)),
+                Action::Free(_) if live.is_empty() => {}
+                Action::Free(index) => _ = pool.free(&card, live.swap_remove(index.index(live.len()))).unwrap(),
+                Action::Launch(stacks) => _ = launch(&mut pool, &card, stacks),
+            }
+        }
+        live.into_iter().for_each(|start| _ = pool.free(&card, start).unwrap());
+        prop_assert!(pool.allocate(&card, 40 * MIB).is_ok());
+    }
 
     #[test]
     fn blocks_are_sound_and_all_memory_comes_back(actions in actions(), limit in prop::sample::select(&[0, MIB, 8 * MIB, 64 * MIB])) {

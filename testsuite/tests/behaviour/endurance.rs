@@ -25,6 +25,14 @@ fn sixteen_threads_share_openacc_queues() {
     crowd(|build| build.compile("testsuite/programs/endurance/crowd_openacc.c", &["-O2", "-fopenacc"]));
 }
 
+#[test]
+fn random_allocations_of_every_kind_stay_apart_and_all_come_back() {
+    for (build, seed) in Build::oldest_and_newest().filter(|build| build.target != "gfx906").zip(1..) {
+        let run = build.program("endurance/allocator_churn.c").run().args([seed.to_string()]);
+        run.offloads().is_quiet().freed_everything();
+    }
+}
+
 fn lifetime(case: &'static str) -> impl Iterator<Item = Outcome> {
     Build::oldest_and_newest().map(move |build| {
         let run = build.program("endurance/lifetime.c").run().option("--trace=trace-%p");
