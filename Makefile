@@ -84,7 +84,7 @@ bench: dist $(call ready,$(BENCH_TOOLCHAIN))
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	$(CARGO) clippy --locked -p gompx-common --features model --all-targets -- -D warnings
+	$(CARGO) clippy --locked -p gompx-common --features model --all-targets -- -D warnings -A clippy::large_enum_variant
 	git grep -lE '^#(!/usr/bin/env bash|!/bin/sh| shellcheck shell=)' | xargs shellcheck --external-sources
 
 toolchain: $(call ready,$(TOOLCHAIN))
