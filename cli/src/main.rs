@@ -23,7 +23,7 @@ use self::install::Install;
 use self::vendor::Vendor;
 
 const MORE_HELP: &str = "\
-Every option of 'gompx run' is a GOMPX_* variable underneath. The manual, with all variables, is in \
+'gompx run' only sets variables, which 'gompx env' shows. The manual, with all variables, is in \
 share/doc/gompx/docs beside gompx's bin directory; start with settings.md.";
 
 /// Runs GCC's OpenMP and OpenACC offloading on gompx's GPU plugins.
