@@ -270,6 +270,27 @@ fn an_event_orders_two_streams_and_a_destroyed_stream_finishes() {
 }
 
 #[test]
+fn events_in_another_stream_time_a_kernel_by_its_own_clock() {
+    const COUNT_OFF: &CStr = c".version 7.3 .target sm_52 .address_size 64
+        .visible .entry count_off (.param .u64 ticks) {
+            .reg .u64 %end, %now; .reg .pred %early;
+            ld.param.u64 %end, [ticks]; mov.u64 %now, %clock64; add.u64 %end, %end, %now;
+            again: mov.u64 %now, %clock64; setp.lo.u64 %early, %now, %end; @%early bra again; }";
+    new_context(0);
+    let module = get!(cuModuleLoadData(Text(COUNT_OFF.as_ptr())));
+    let kernel = get!(cuModuleGetFunction(module, Text(c"count_off".as_ptr())));
+    let (work, timer) = (get!(cuStreamCreate(0)), get!(cuStreamCreate(0)));
+    let [start, end] = [(); 2].map(|()| get!(cuEventCreate(0)));
+    ok!(cuEventRecord(start, timer));
+    assert_eq!(launch(kernel, work, 0, 10 * u64::from(crate::exec::CLOCK_KHZ)), CUDA_SUCCESS);
+    ok!(cuStreamSynchronize(work));
+    ok!(cuEventRecord(end, timer));
+    ok!(cuEventSynchronize(end));
+    let milliseconds = get!(cuEventElapsedTime(start, end));
+    assert!((10.0..10.5).contains(&milliseconds), "{milliseconds}");
+}
+
+#[test]
 fn polling_finishes_a_kernel() {
     new_context(0);
     let (kernel, value) = (increment(), pinned(0));

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, ThreadId};
-use std::time::Instant;
 
 use cudarc::driver::sys::CUresult::*;
 use gompx_sim_core::Rng;
@@ -11,6 +10,7 @@ use gompx_sim_core::engine::{Job, Step, Ticket};
 use gompx_sim_core::process::lock;
 
 use super::{Context, Handle, Result};
+use crate::exec::CLOCK_KHZ;
 
 const LEGACY: Handle = Handle(1);
 const PER_THREAD: Handle = Handle(2);
@@ -113,6 +113,12 @@ impl Stream {
         ticket
     }
 
+    /// Whether new work would have nothing to wait for.
+    fn is_idle(&self) -> bool {
+        let earlier = lock(&self.context.queues).last_jobs(|other| self.queue.waits_for(other));
+        self.context.driver.engine.are_done(&earlier)
+    }
+
     /// The work that a wait for this stream is a wait for.
     fn outstanding(&self) -> Vec<Ticket> {
         let is_legacy = self.queue == Queue::Legacy;
@@ -146,7 +152,8 @@ pub struct Event {
 #[derive(Clone)]
 struct Record {
     job: Ticket,
-    time: Arc<OnceLock<Instant>>,
+    /// In ticks of the context's clock.
+    time: Arc<OnceLock<u64>>,
 }
 
 impl Event {
@@ -163,9 +170,13 @@ impl Event {
             return Err(CUDA_ERROR_INVALID_HANDLE);
         }
         let time = Arc::new(OnceLock::new());
+        // An idle stream is at the event now, however long it takes until someone asks.
+        if stream.is_idle() {
+            time.get_or_init(|| self.context.services.clock.now());
+        }
         let reached = time.clone();
-        let job = stream.submit(move |_, _| {
-            reached.get_or_init(Instant::now);
+        let job = stream.submit(move |context, _| {
+            reached.get_or_init(|| context.services.clock.now());
             Step::Done
         });
         *lock(&self.record) = Some(Record { job, time });
@@ -187,6 +198,6 @@ impl Event {
         let (start, end) = (record(start)?, record(self)?);
         self.context.query(&[start.job, end.job])?;
         let (&start, &end) = start.time.get().zip(end.time.get()).ok_or(CUDA_ERROR_NOT_READY)?;
-        Ok(1e3 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
+        Ok((end.wrapping_sub(start).cast_signed() as f64 / f64::from(CLOCK_KHZ)) as f32)
     }
 }

@@ -1,8 +1,7 @@
 //! One launch of a kernel.
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
-use std::time::{Instant, SystemTime};
+use std::sync::Arc;
 
 use gompx_sim_core::engine::Step;
 use gompx_sim_core::fault::KernelFault;
@@ -13,7 +12,6 @@ use gompx_sim_core::{Rng, stats};
 use super::team::Team;
 use super::{Module, Services};
 
-pub const CLOCK_KHZ: u32 = 1_980_000;
 /// A kernel's time slice ends after about this many instructions, or this many slices of teams.
 const SLICE_INSTRUCTIONS: u64 = 100_000;
 const SLICE_TEAMS: usize = 64;
@@ -81,15 +79,4 @@ impl Kernel {
         });
         outcome
     }
-}
-
-/// `%clock64`. It follows the host's time, so that `omp_get_wtime` agrees on both sides.
-pub(super) fn clock() -> u64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    (START.elapsed().as_nanos() * u128::from(CLOCK_KHZ) / 1_000_000) as u64
-}
-
-/// `%globaltimer`
-pub(super) fn nanoseconds() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }

@@ -1,5 +1,6 @@
 //! Runs kernels: a grid of teams (blocks), each a set of warps.
 
+mod clock;
 mod exchange;
 mod interpret;
 mod kernel;
@@ -13,7 +14,8 @@ mod warp;
 
 use gompx_sim_core::fault::Cause;
 
-pub use self::kernel::{CLOCK_KHZ, Kernel, Launch};
+pub use self::clock::CLOCK_KHZ;
+pub use self::kernel::{Kernel, Launch};
 pub use self::module::Module;
 pub use self::services::Services;
 pub use self::spaces::MAX_STACK_BYTES;

@@ -1,4 +1,4 @@
-//! What the driver does for a context's kernels: `vprintf`, `malloc` and `free`.
+//! What the driver does for a context's kernels: `vprintf`, `malloc`, `free`, and keeping time.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -7,6 +7,7 @@ use gompx_sim_core::fault::Cause;
 use gompx_sim_core::memory::Memory;
 use gompx_sim_core::process::lock;
 
+use super::clock::Clock;
 use super::spaces::Spaces;
 use super::{Fault, printf};
 use crate::isa::{Place, Reg};
@@ -18,6 +19,7 @@ const HEAP_ALIGN: u64 = 16;
 const HEAP_GRANULE: u64 = 64;
 
 pub struct Services {
+    pub clock: Clock,
     memory: &'static Memory,
     device: usize,
     heap: Mutex<Heap>,
@@ -36,7 +38,7 @@ struct Heap {
 impl Services {
     pub fn new(memory: &'static Memory, device: usize) -> Self {
         let heap = Heap { limit: DEFAULT_HEAP_BYTES, ..Heap::default() };
-        Self { memory, device, heap: heap.into(), output: Mutex::default() }
+        Self { clock: Clock::default(), memory, device, heap: heap.into(), output: Mutex::default() }
     }
 
     pub fn heap_limit(&self) -> u64 {

@@ -71,7 +71,9 @@ impl Team {
             let mut budget = turn;
             let status = self.warps[index]
                 .run(&mut Surroundings { launch, global, shared: &mut self.shared }, &mut budget);
-            *instructions += u64::from(turn - budget);
+            let executed = u64::from(turn - budget);
+            *instructions += executed;
+            launch.services.clock.count(executed);
             match status? {
                 Status::Running => continue,
                 Status::Exited => {
