@@ -103,7 +103,9 @@ fn list(testsuite: &Path, directory: &str, names: &mut Vec<String>) -> Result<()
         let name = format!("{directory}/{}", entry.file_name().display());
         if entry.file_type()?.is_dir() {
             list(testsuite, &name, names)?;
-        } else if Language::of(&entry.path()).is_some() {
+        } else if Language::of(&entry.path())
+            .is_some_and(|it| (it == Language::Fortran) == name.contains("fortran/"))
+        {
             names.push(name);
         }
     }

@@ -91,6 +91,10 @@ pub fn run(mut command: Command, limits: Limits) -> Result<Finished> {
 }
 
 fn limit_this_process(cpu_seconds: u64) -> io::Result<()> {
+    // Tests of pinned memory expect RLIMIT_MEMLOCK to hold, and it does not for root.
+    const CAP_IPC_LOCK: libc::c_ulong = 14;
+    // SAFETY: the call takes no pointer. It fails for an ordinary user, who has nothing to give up.
+    unsafe { libc::prctl(libc::PR_CAPBSET_DROP, CAP_IPC_LOCK) };
     for (resource, soft, hard) in
         [(libc::RLIMIT_CPU, cpu_seconds, cpu_seconds + 10), (libc::RLIMIT_CORE, 0, 0)]
     {

@@ -1,8 +1,11 @@
 //! Judges a run as DejaGnu would, and then asks whether it used the device.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Test;
@@ -54,7 +57,7 @@ fn fault(test: &Test, plan: &Plan, seen: &Observation) -> Result<Option<String>>
     if let Some(plugin) = &seen.wrong_plugin {
         return Ok(Some(format!("libgomp opened {}", plugin.display())));
     }
-    let (end, output) = (seen.process.end, &seen.process.output);
+    let (end, output) = (seen.process.end, &*without_simulator_reports(&seen.process.output));
     let ended_well = match end {
         End::OutOfCpuTime(_) | End::Hung(_) => false,
         End::Exited(0) => !plan.should_fail,
@@ -74,6 +77,13 @@ fn fault(test: &Test, plan: &Plan, seen: &Observation) -> Result<Option<String>>
     Ok(None)
 }
 
+/// A real GPU does not explain its faults, so the tests' patterns leave no room for that.
+fn without_simulator_reports(output: &str) -> Cow<'_, str> {
+    static REPORT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"gompx-sim: .*\n(  .*\n)*").expect("it is valid"));
+    REPORT.replace_all(output, "")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -81,7 +91,8 @@ mod tests {
     use crate::process::Finished;
 
     fn on_device(end: End) -> Observation {
-        let process = Finished { end, output: "one\ntwo\n".into(), cpu_seconds: 0.0 };
+        let process =
+            Finished { end, output: "one\ngompx-sim: fault\n  in f\ntwo\n".into(), cpu_seconds: 0.0 };
         Observation { process, wrong_plugin: None, started_device: true, launched: true, kernels: Some(1) }
     }
 

@@ -48,6 +48,9 @@ struct Choice {
     /// Only tests whose names match, such as 'oacc-c-c..-common/lib-'
     #[arg(long, value_name = "REGEX")]
     filter: Option<Regex>,
+    /// Leave out tests whose names match
+    #[arg(long, value_name = "REGEX")]
+    except: Option<Regex>,
     /// Only this many, evenly spread
     #[arg(long, value_name = "N")]
     sample: Option<NonZero<usize>>,
@@ -71,13 +74,14 @@ impl Choice {
             Set::Memory => test.is_about_memory(),
         });
         tests.retain(|test| self.filter.as_ref().is_none_or(|filter| filter.is_match(&test.name)));
+        tests.retain(|test| !self.except.as_ref().is_some_and(|except| except.is_match(&test.name)));
         catalog::spread(tests, self.sample.map_or(usize::MAX, NonZero::get))
     }
 }
 
 impl Options {
     fn scope(&self) -> String {
-        let Choice { set, filter, sample } = &self.choice;
+        let Choice { set, filter, except, sample } = &self.choice;
         let set = match set {
             Set::All => "all",
             Set::Openmp => "OpenMP",
@@ -85,7 +89,8 @@ impl Options {
             Set::Memory => "memory",
         };
         let mut parts = vec![if sample.is_some() { format!("sample of {set}") } else { set.into() }];
-        parts.extend(filter.iter().map(|filter| format!("matching '{filter}'")));
+        parts.extend(filter.iter().map(|filter| format!("matching `{filter}`")));
+        parts.extend(except.iter().map(|except| format!("but for `{except}`")));
         parts.extend(self.variables.iter().map(|variable| format!("`{variable}`")));
         parts.extend((self.seeds.get() > 1).then(|| format!("{} seeds", self.seeds)));
         parts.join(", ")
