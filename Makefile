@@ -11,7 +11,7 @@ ifeq ($(origin CC)$(origin FC),defaultdefault)
 TOOLCHAIN := $(GCC)
 TEST_TOOLCHAINS := 12 13 14 15 16
 # The ignored tests are those that need the downloads.
-TEST_NEEDS := target/hsa-runtime/lib
+TEST_NEEDS = target/hsa-runtime/lib $(call sources,$(TEST_TOOLCHAINS))
 TEST_FLAGS := --include-ignored
 else
 TOOLCHAIN := own
@@ -104,7 +104,8 @@ target/sources/cuda/include/cuda.h:
 target/hsa-runtime/lib:
 	@testsuite/toolchain/hsa-runtime $(@D)
 
-hardware-bundle: dist $(call ready,12 16)
+hardware-bundle: dist $(call ready,12 16) $(call sources,16)
+	@$(CARGO) build --quiet --locked --target-dir target -p gompx-conformance
 	@testsuite/bundle/build '$(or $(VENDOR),nvidia)' '$(ISA)'
 
 bindings:

@@ -16,6 +16,7 @@ fn bundle_passes_on_a_software_gpu(vendor: &str, attribute: &str) {
     let bundle = directory.path().join("a bundle");
     assert!(
         Command::new(path("testsuite/bundle/build"))
+            .env("MAX_GCC_TESTS", "12")
             .args([vendor, ""])
             .arg(&bundle)
             .output()
@@ -41,6 +42,9 @@ fn bundle_passes_on_a_software_gpu(vendor: &str, attribute: &str) {
         "pass  gompx benchmark",
         "gompx: placed",
         "gompx: on chip",
+        "pass  gompx gcc-16 libgomp.oacc-",
+        "pass  gompx gcc-16 libgomp.fortran/",
+        "12 of 12 were run",
         " passed, 0 failed",
     ] {
         assert!(text.contains(expected), "no {expected:?} in:\n{text}");
