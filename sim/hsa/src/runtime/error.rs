@@ -33,8 +33,9 @@ errors! {
     InvalidArgument = HSA_STATUS_ERROR_INVALID_ARGUMENT, c"HSA_STATUS_ERROR_INVALID_ARGUMENT: bad argument";
     InvalidQueueCreation = HSA_STATUS_ERROR_INVALID_QUEUE_CREATION,
         c"HSA_STATUS_ERROR_INVALID_QUEUE_CREATION: the agent has no queues of that kind";
+    // GCC's tests match ROCr's own words.
     InvalidAllocation = HSA_STATUS_ERROR_INVALID_ALLOCATION,
-        c"HSA_STATUS_ERROR_INVALID_ALLOCATION: that memory can never be allocated";
+        c"HSA_STATUS_ERROR_INVALID_ALLOCATION: The requested allocation is not valid.";
     InvalidAgent = HSA_STATUS_ERROR_INVALID_AGENT, c"HSA_STATUS_ERROR_INVALID_AGENT: no such agent";
     InvalidRegion = HSA_STATUS_ERROR_INVALID_REGION, c"HSA_STATUS_ERROR_INVALID_REGION: no such region";
     InvalidSignal = HSA_STATUS_ERROR_INVALID_SIGNAL, c"HSA_STATUS_ERROR_INVALID_SIGNAL: no such signal";
