@@ -38,11 +38,8 @@ pub fn is_run_test(source: &str) -> bool {
 
 fn directives(source: &str) -> impl Iterator<Item = (&str, &str)> {
     static DIRECTIVE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{[ \t]+dg-([-a-z]+)[ \t]+(?:(.*)[ \t])?\}").expect("it is valid"));
-    DIRECTIVE.captures_iter(source).map(|found| {
-        let part = |index| found.get(index).map_or("", |part| part.as_str());
-        (part(1), part(2))
-    })
+        LazyLock::new(|| Regex::new(r"\{[ \t]+dg-([-a-z]+)[ \t]+(.*)[ \t]\}").expect("it is valid"));
+    DIRECTIVE.captures_iter(source).map(|found| found.extract().1.into())
 }
 
 impl Plan {
