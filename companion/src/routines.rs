@@ -10,7 +10,7 @@ use gompx_common::sync::lock;
 use crate::devices::Device;
 use crate::libgomp::{self, Pointer, Sizes};
 use crate::maps::Standing;
-use crate::{fatal, images, plugins};
+use crate::{fatal, images};
 
 /// Under shared memory, OpenMP requires the result to be a valid host pointer.
 #[unsafe(no_mangle)]
@@ -36,7 +36,7 @@ unsafe extern "C" fn omp_target_free(block: Pointer, device: c_int) {
 unsafe extern "C" fn omp_target_is_accessible(address: usize, size: usize, device: c_int) -> c_int {
     let (start, len) = (DeviceAddr(address as u64), size as u64);
     match Device::numbered(device) {
-        _ if !start.begins_a_range(len) && !plugins::in_use().is_empty() => 0,
+        Some(_) if !start.begins_a_range(len) => 0,
         Some(ours) => (ours.open().plugin.is_accessible)(ours.ordinal, start, len).into(),
         // SAFETY: the caller's own call.
         None => unsafe { libgomp::omp_target_is_accessible(address, size, device) },

@@ -13,6 +13,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
 
 use gompx_common::address::DeviceAddr;
 use gompx_common::link::{Found, Outcome, PluginLink, SharedKind};
+use gompx_common::settings;
 use gompx_common::sync::lock;
 
 use crate::devices::Device;
@@ -48,7 +49,9 @@ static HAS_ALLOCATED: AtomicBool = AtomicBool::new(false);
 
 /// It asks nothing of the devices, since libgomp's constructor makes an allocator before images are registered.
 fn may_serve(traits: Traits) -> bool {
-    (libgomp::release() < 16 || traits.kind == Some(SharedKind::Pinned)) && !plugins::in_use().is_empty()
+    static PINS: LazyLock<bool> = LazyLock::new(|| settings::switch(c"GOMPX_PINNED") != Some(false));
+    let is_wanted = if traits.kind == Some(SharedKind::Pinned) { *PINS } else { libgomp::release() < 16 };
+    is_wanted && !plugins::in_use().is_empty()
 }
 
 impl Allocator {
@@ -68,6 +71,10 @@ impl Allocator {
             return None;
         }
         let known = ALLOCATORS.read().unwrap_or_else(PoisonError::into_inner).get(&handle).cloned();
+        // An older libgomp would take this number for a pointer.
+        if handle == traits::PINNED_ALLOCATOR && libgomp::release() < 15 {
+            return known.filter(|_| !plugins::in_use().is_empty());
+        }
         known.filter(|known| may_serve(known.traits) && (libgomp::release() < 16 || Device::all().len() > 1))
     }
 
