@@ -114,10 +114,14 @@ mod with_valgrind {
     fn the_host_side_is_clean() {
         let valgrind = tool("valgrind").display().to_string();
         let leaks = ["--leak-check=full", "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"];
+        let directory = crate::scratch();
         for program in Build::oldest().flat_map(sweep::programs) {
+            // The built-in machine for GCC 12's AMD code has no managed memory.
+            let machine = crate::card_with_memory(&directory, program.build, "4G");
             let command = [&valgrind, "--quiet", "--fair-sched=try"].into_iter().chain(leaks);
             program
                 .run()
+                .on(machine)
                 .option("--report-json=report")
                 .option("--trace=trace")
                 .under(command)
