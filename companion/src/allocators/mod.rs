@@ -145,9 +145,13 @@ fn look_up(address: Pointer) -> Option<(usize, Arc<Allocator>)> {
         return None;
     }
     let found = lock(&BLOCKS).get(&address.addr()).map(|block| (block.size, block.owner.clone()));
-    let is_in_a_heap =
-        |plugin: &&PluginLink| (plugin.find)(DeviceAddr::from_ptr(address), 1) != Found::Nothing;
-    if found.is_none() && plugins::in_use().iter().any(is_in_a_heap) {
+    let is_stray = |plugin: &&PluginLink| match (plugin.find)(DeviceAddr::from_ptr(address), 1) {
+        Found::Nothing => false,
+        // libgomp 16 has blocks of its own in the heaps.
+        Found::Block(_) => libgomp::release() < 16,
+        Found::Stray | Found::Device => true,
+    };
+    if found.is_none() && plugins::in_use().iter().any(is_stray) {
         fatal(gompx_common::error::Error::BadHostFree(DeviceAddr::from_ptr(address)));
     }
     found
