@@ -90,7 +90,8 @@ impl Summary {
             "-".into()
         };
         let [stock, alone, companion] = [Plugins::Stock, Plugins::Alone, Plugins::Companion].map(cell);
-        let Self { gcc, machine, scope, tests, .. } = self;
+        let Self { gcc, machine, tests, .. } = self;
+        let scope = self.scope.replace('|', r"\|");
         format!(
             "| {gcc} | `{machine}` | {tests}, {scope} | {} | {stock} | {alone} | {companion} | {lost} |\n",
             most(|it| it.not_built)
