@@ -16,7 +16,8 @@ debian_suite_of_gcc() {
     12) echo bookworm ;;
     13 | 14) echo trixie ;;
     15 | 16) echo forky ;;
-    *) die "there is no recipe for GCC '$1'; choose one from 12 to 16" ;;
+    17) echo sid ;;
+    *) die "there is no recipe for GCC '$1'; choose one from 12 to 17" ;;
     esac
 }
 
