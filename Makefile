@@ -9,9 +9,11 @@ DIST := target/dist
 # A compiler that the user names replaces the toolchains that would be downloaded.
 ifeq ($(origin CC)$(origin FC),defaultdefault)
 TOOLCHAIN := $(GCC)
-TEST_TOOLCHAINS := 12 13 14 15 16
+RELEASES := 12 13 14 15 16
+# GCC 17 is Debian's snapshot, which moves and has no testsuite. So only "make test GCC=17" adds it.
+TEST_TOOLCHAINS := $(sort $(RELEASES) $(GCC))
 # The ignored tests are those that need the downloads.
-TEST_NEEDS = target/hsa-runtime/lib $(call sources,$(TEST_TOOLCHAINS))
+TEST_NEEDS = target/hsa-runtime/lib $(call sources,$(RELEASES))
 TEST_FLAGS := --include-ignored
 else
 TOOLCHAIN := own
@@ -69,6 +71,10 @@ test: dist $(call ready,$(TEST_TOOLCHAINS)) $(TEST_NEEDS)
 	$(CARGO) test --locked -p gompx-common --features model --lib model::
 	@$(if $(strip $(LACKING)),echo 'Some tests were left out for lack of: $(strip $(LACKING))')
 
+.PHONY: test-aarch64
+test-aarch64: $(call ready,aarch64)
+	@CARGO='$(CARGO)' testsuite/aarch64
+
 .PHONY: conformance
 conformance: dist toolchain
 	@$(MAKE) -s $(call sources,$(shell target/toolchains/$(TOOLCHAIN)/bin/gcc -dumpversion | cut -d. -f1))
@@ -91,6 +97,9 @@ toolchain: $(call ready,$(TOOLCHAIN))
 
 target/toolchains/own/targets: FORCE
 	@testsuite/toolchain/adopt $(@D) '$(or $(call named,CC),$(subst gfortran,gcc,$(FC)))' '$(call named,CXX)' '$(call named,FC)'
+
+target/toolchains/aarch64/targets:
+	@testsuite/toolchain/emulated $(@D)
 
 target/toolchains/%/targets:
 	@testsuite/toolchain/install $* $(@D)

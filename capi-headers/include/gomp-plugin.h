@@ -1,4 +1,4 @@
-/* The interface between libgomp 12 to 16 and an offload plugin, for LP64.
+/* The interface between libgomp 12 to 17 and an offload plugin, for LP64.
 
    This is the union over those releases.
    docs/libgomp-abi.md gives the rules that go with it.  */
@@ -14,6 +14,10 @@ enum gomp_plugin_cap {
     GOMP_CAP_SHARED_MEMORY = 1,
     GOMP_CAP_OPENMP = 4,
     GOMP_CAP_OPENACC = 8,
+    /* From libgomp 17.  The first lets a device share under GOMP_RUNTIME_USM=auto.  */
+    GOMP_CAP_SHARES_BY_DEFAULT = 0x10,
+    GOMP_CAP_UNIFIED_ADDRESS = 0x20,
+    GOMP_CAP_REVERSE_OFFLOAD = 0x40,
 };
 
 enum gomp_device_type {
@@ -195,7 +199,7 @@ unsigned GOMP_OFFLOAD_version(void);
 const char *GOMP_OFFLOAD_get_name(void);
 unsigned GOMP_OFFLOAD_get_caps(void);
 int GOMP_OFFLOAD_get_type(void);
-int GOMP_OFFLOAD_get_num_devices(unsigned requirements /* from libgomp 13 */);
+int GOMP_OFFLOAD_get_num_devices(unsigned requirements /* libgomp 13 to 16 */);
 const char *GOMP_OFFLOAD_get_uid(int device);
 bool GOMP_OFFLOAD_init_device(int device);
 bool GOMP_OFFLOAD_fini_device(int device);
@@ -255,5 +259,26 @@ void *GOMP_OFFLOAD_openacc_cuda_get_current_device(void);
 void *GOMP_OFFLOAD_openacc_cuda_get_current_context(void);
 void *GOMP_OFFLOAD_openacc_cuda_get_stream(void *queue);
 int GOMP_OFFLOAD_openacc_cuda_set_stream(void *queue, void *stream);
+
+/* From libgomp 17.  */
+unsigned GOMP_OFFLOAD_get_dev_caps(int device);
+int GOMP_OFFLOAD_get_numa_node(int device);
+int GOMP_OFFLOAD_supported_teams_dim(int device, int dimension);
+int GOMP_OFFLOAD_supported_threads_dim(int device, int dimension);
+bool GOMP_OFFLOAD_memspace_validate(uintptr_t space, unsigned access);
+
+/* A session belongs to one launch.  libgomp provides its storage, and the plugin its contents.  */
+size_t GOMP_OFFLOAD_session_size(void);
+void GOMP_OFFLOAD_session_start(void *session, int device);
+void GOMP_OFFLOAD_session_set_target_var_table(void *session, void *vars);
+void *GOMP_OFFLOAD_session_allocate_target_var_table(void *session, size_t size);
+
+/* With sessions, the four launches keep their names above, but have these types.  */
+void gomp_session_run(void *session, void *kernel, void **args);
+void gomp_session_async_run(void *session, void *kernel, void **args, void *task);
+void gomp_session_openacc_exec(void *session, void *kernel, size_t count, void **on_host, unsigned *dims,
+                               void *mapping);
+void gomp_session_openacc_async_exec(void *session, void *kernel, size_t count, void **on_host,
+                                     unsigned *dims, void *mapping, void *queue);
 
 #endif

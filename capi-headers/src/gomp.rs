@@ -9,6 +9,9 @@
 pub const GOMP_CAP_SHARED_MEMORY: gomp_plugin_cap = 1;
 pub const GOMP_CAP_OPENMP: gomp_plugin_cap = 4;
 pub const GOMP_CAP_OPENACC: gomp_plugin_cap = 8;
+pub const GOMP_CAP_SHARES_BY_DEFAULT: gomp_plugin_cap = 16;
+pub const GOMP_CAP_UNIFIED_ADDRESS: gomp_plugin_cap = 32;
+pub const GOMP_CAP_REVERSE_OFFLOAD: gomp_plugin_cap = 64;
 pub type gomp_plugin_cap = ::core::ffi::c_uint;
 pub const GOMP_TYPE_NVPTX: gomp_device_type = 5;
 pub const GOMP_TYPE_GCN: gomp_device_type = 8;
@@ -378,4 +381,53 @@ unsafe extern "C" {
         queue: *mut ::core::ffi::c_void,
         stream: *mut ::core::ffi::c_void,
     ) -> ::core::ffi::c_int;
+    pub fn GOMP_OFFLOAD_get_dev_caps(device: ::core::ffi::c_int) -> ::core::ffi::c_uint;
+    pub fn GOMP_OFFLOAD_get_numa_node(device: ::core::ffi::c_int) -> ::core::ffi::c_int;
+    pub fn GOMP_OFFLOAD_supported_teams_dim(
+        device: ::core::ffi::c_int,
+        dimension: ::core::ffi::c_int,
+    ) -> ::core::ffi::c_int;
+    pub fn GOMP_OFFLOAD_supported_threads_dim(
+        device: ::core::ffi::c_int,
+        dimension: ::core::ffi::c_int,
+    ) -> ::core::ffi::c_int;
+    pub fn GOMP_OFFLOAD_memspace_validate(space: usize, access: ::core::ffi::c_uint) -> bool;
+    pub fn GOMP_OFFLOAD_session_size() -> usize;
+    pub fn GOMP_OFFLOAD_session_start(session: *mut ::core::ffi::c_void, device: ::core::ffi::c_int);
+    pub fn GOMP_OFFLOAD_session_set_target_var_table(
+        session: *mut ::core::ffi::c_void,
+        vars: *mut ::core::ffi::c_void,
+    );
+    pub fn GOMP_OFFLOAD_session_allocate_target_var_table(
+        session: *mut ::core::ffi::c_void,
+        size: usize,
+    ) -> *mut ::core::ffi::c_void;
+    pub fn gomp_session_run(
+        session: *mut ::core::ffi::c_void,
+        kernel: *mut ::core::ffi::c_void,
+        args: *mut *mut ::core::ffi::c_void,
+    );
+    pub fn gomp_session_async_run(
+        session: *mut ::core::ffi::c_void,
+        kernel: *mut ::core::ffi::c_void,
+        args: *mut *mut ::core::ffi::c_void,
+        task: *mut ::core::ffi::c_void,
+    );
+    pub fn gomp_session_openacc_exec(
+        session: *mut ::core::ffi::c_void,
+        kernel: *mut ::core::ffi::c_void,
+        count: usize,
+        on_host: *mut *mut ::core::ffi::c_void,
+        dims: *mut ::core::ffi::c_uint,
+        mapping: *mut ::core::ffi::c_void,
+    );
+    pub fn gomp_session_openacc_async_exec(
+        session: *mut ::core::ffi::c_void,
+        kernel: *mut ::core::ffi::c_void,
+        count: usize,
+        on_host: *mut *mut ::core::ffi::c_void,
+        dims: *mut ::core::ffi::c_uint,
+        mapping: *mut ::core::ffi::c_void,
+        queue: *mut ::core::ffi::c_void,
+    );
 }

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use comfy_table::{ContentArrangement, Table, presets};
+use gompx_common::abi::vendor::Vendor;
 
 use crate::environment::{Environment, MachineOption};
 use crate::install::Install;
 use crate::listing::{Device, Listing};
 use crate::print;
-use crate::vendor::Vendor;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf, absolute};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use gompx_common::abi::vendor::Vendor;
+use gompx_output_files::{absolute_pattern, check_writable};
 use gompx_sim_core::machine::{self, Machine};
 use gompx_sim_core::{injection, setup, stats};
 
-use crate::install::{HSA_RUNTIME, Install, PLUGINS};
+use crate::install::Install;
 use crate::recording;
 
 #[derive(clap::Args)]
@@ -21,7 +23,7 @@ pub struct Options {
     sim_seed: Option<u64>,
     /// Write the software GPUs' counters as JSON; %r, %p and %h become rank, process id and host
     #[arg(long, value_name = "FILE", requires = "sim")]
-    sim_stats: Option<String>,
+    sim_stats: Option<OsString>,
     /// Make driver calls fail: the Nth, FUNCTION, or FUNCTION:N; N+ means from then on
     #[arg(long, value_name = "CALLS", requires = "sim")]
     sim_fail: Option<String>,
@@ -40,7 +42,16 @@ pub struct Options {
 }
 
 impl Options {
-    /// Each file then exists even if the program never opens a plugin, and a bad path is found now.
+    pub fn check_files(&self) -> Result<()> {
+        self.sim_stats.as_deref().map_or(Ok(()), check_writable).context("--sim-stats")?;
+        self.recording.files().try_for_each(|(option, _, pattern)| check_writable(pattern).context(option))
+    }
+
+    pub fn records_to_files(&self) -> bool {
+        self.recording.files().next().is_some()
+    }
+
+    /// Each file then exists even if the program never opens a plugin.
     pub fn prepare_files(&self) -> Result<()> {
         if let Some(pattern) = &self.sim_stats {
             stats::create_file(pattern).context("--sim-stats")?;
@@ -56,7 +67,7 @@ pub struct MachineOption {
         value_name = "MACHINE|FILE",
         help = format!("Use software GPUs, and hide any real ones: a machine file, or one of {}", machine::built_in_names().join(", "))
     )]
-    pub sim: Option<String>,
+    pub sim: Option<OsString>,
 }
 
 #[derive(Default)]
@@ -78,6 +89,11 @@ impl Environment {
             environment.set("LD_PRELOAD", preload(&install.companion()?)?);
         }
         if options.check {
+            if options.machine.sim.is_none() && env::var_os(setup::MACHINE_VAR).is_none() {
+                eprintln!(
+                    "gompx: --check checks nothing without a software GPU; add --sim nvidia-discrete or --sim amd-discrete"
+                );
+            }
             environment.set("GOMPX_POOL_LIMIT", "0");
             environment.set("GOMPX_SEPARATE_MAPS", "on");
         }
@@ -98,13 +114,9 @@ impl Environment {
     pub fn new(install: &Install, machine: &MachineOption, mut directories: Vec<PathBuf>) -> Result<Self> {
         let mut environment = Self::default();
         if let Some(name) = &machine.sim {
-            Machine::load(name).context("--sim")?;
+            environment.set(setup::MACHINE_VAR, Machine::lasting_source(name).context("--sim")?);
             let simulators = install.simulator_directory()?;
-            environment.set(
-                setup::MACHINE_VAR,
-                if Machine::is_built_in(name) { name.into() } else { absolute(name)? },
-            );
-            environment.set("HSA_RUNTIME_LIB", simulators.join(HSA_RUNTIME));
+            environment.set("HSA_RUNTIME_LIB", simulators.join(Vendor::AMD.driver_file()));
             directories.insert(0, simulators);
         }
         if !directories.is_empty() {
@@ -130,11 +142,6 @@ impl Environment {
     pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
         self.variables.push((name, value.into()));
     }
-}
-
-/// The program may change its directory, whose name is not a pattern.
-pub fn absolute_pattern(pattern: &str) -> Result<PathBuf> {
-    Ok(Path::new(&env::current_dir()?.to_string_lossy().replace('%', "%%")).join(pattern))
 }
 
 /// The entries of a list that this process was given, less those that are about to be added again.
@@ -168,7 +175,7 @@ fn stock_directory(directory: &Path) -> Result<PathBuf> {
         has_a_plugin(directory),
         "--stock: {} holds neither {}",
         directory.display(),
-        PLUGINS.join(" nor ")
+        Vendor::ALL.map(Vendor::plugin_file).join(" nor ")
     );
     Ok(absolute(directory)?)
 }
@@ -191,5 +198,5 @@ fn users_plugin_directories() -> Result<Vec<PathBuf>> {
 }
 
 fn has_a_plugin(directory: &Path) -> bool {
-    PLUGINS.iter().any(|plugin| directory.join(plugin).exists())
+    Vendor::ALL.iter().any(|vendor| directory.join(vendor.plugin_file()).exists())
 }

@@ -4,11 +4,9 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use gompx_common::abi::vendor::Vendor;
 
-pub const PLUGINS: [&str; 2] = ["libgomp-plugin-nvptx.so.1", "libgomp-plugin-gcn.so.1"];
 const COMPANION: &str = "libgompx.so.1";
-const CUDA_DRIVER: &str = "libcuda.so.1";
-pub const HSA_RUNTIME: &str = "libhsa-runtime64.so.1";
 
 /// The tree around this executable, wherever it has been moved.
 pub struct Install {
@@ -23,7 +21,7 @@ impl Install {
     }
 
     pub fn plugin_directory(&self) -> Result<PathBuf> {
-        holding(self.libraries.clone(), &PLUGINS)
+        holding(self.libraries.clone(), &Vendor::ALL.map(Vendor::plugin_file))
     }
 
     pub fn companion(&self) -> Result<PathBuf> {
@@ -32,7 +30,7 @@ impl Install {
 
     /// Apart from the plugins, so that a software GPU never hides a real driver unasked.
     pub fn simulator_directory(&self) -> Result<PathBuf> {
-        holding(self.libraries.join("sim"), &[CUDA_DRIVER, HSA_RUNTIME])
+        holding(self.libraries.join("sim"), &Vendor::ALL.map(Vendor::driver_file))
     }
 }
 

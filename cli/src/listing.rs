@@ -7,15 +7,15 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use gompx_capi::private::{gompx_device_row, gompx_device_visitor};
-use gompx_common::capability::{DeviceInfo, MemoryTraits};
-use gompx_common::program::LoadedObject;
+use gompx_common::abi::program::LoadedObject;
+use gompx_common::abi::vendor::Vendor;
+use gompx_common::sharing::{DeviceInfo, MemoryTraits};
 use libloading::Library;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;
 use crate::install::Install;
 use crate::print;
-use crate::vendor::Vendor;
 
 /// The hidden subcommand that answers [`Listing::of`].
 pub const SUBCOMMAND: &str = "ask-plugin";
@@ -68,15 +68,15 @@ pub struct Listing {
 
 impl Listing {
     /// Asks in a new process: the loader reads its path when one starts, and a driver may crash.
-    pub fn of(vendor: Vendor, environment: &Environment) -> Result<Self> {
+    pub fn of(vendor: &Vendor, environment: &Environment) -> Result<Self> {
         let mut command = Command::new(env::current_exe()?);
-        environment.apply(&mut command).args([SUBCOMMAND, vendor.name()]).stderr(Stdio::inherit());
+        environment.apply(&mut command).args([SUBCOMMAND, vendor.name]).stderr(Stdio::inherit());
         let output = command.output().context("cannot start a process to list the GPUs")?;
         if output.status.code().is_none() {
             let why_none = Some(format!(
                 "the driver crashed while starting ({})\n{}",
                 output.status,
-                vendor.how_to_check()
+                how_to_check(vendor)
             ));
             return Ok(Self { why_none, ..Self::default() });
         }
@@ -87,12 +87,22 @@ impl Listing {
     }
 }
 
+/// The first step when a driver fails.
+pub fn how_to_check(vendor: &Vendor) -> String {
+    format!(
+        "See whether {} shows the GPU. If not, check the kernel module, and that the job or container was given one.",
+        vendor.status_command
+    )
+}
+
 /// The other side of [`Listing::of`].
-pub fn answer(install: &Install, vendor: Vendor) -> Result<ExitCode> {
-    let plugin = install.plugin_directory()?.join(vendor.plugin());
+pub fn answer(install: &Install, vendor: &Vendor) -> Result<ExitCode> {
+    let plugin = install.plugin_directory()?.join(vendor.plugin_file());
     let mut listing = ask(&plugin).with_context(|| format!("cannot use {}", plugin.display()))?;
+    // The file may have any version after its name, or none.
+    let stem = vendor.driver_file().trim_end_matches(".1");
     let is_driver = |path: &PathBuf| {
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(vendor.driver().as_bytes()))
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(stem.as_bytes()))
     };
     listing.driver = LoadedObject::all().into_iter().map(|object| object.path).find(is_driver);
     print(format!("\n{}", serde_json::to_string(&listing)?))?;

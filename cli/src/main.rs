@@ -4,23 +4,22 @@ mod devices;
 mod doctor;
 mod environment;
 mod install;
+mod launch;
 mod listing;
 mod manuals;
 mod recording;
-mod vendor;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueHint};
+use gompx_common::abi::vendor::Vendor;
 
 use self::environment::{Environment, Options};
 use self::install::Install;
-use self::vendor::Vendor;
 
 const MORE_HELP: &str = "\
 'gompx run' only sets variables, which 'gompx env' shows. The manual, with all variables, is in \
@@ -60,8 +59,8 @@ enum Action {
     Doctor(doctor::Options),
     #[command(name = listing::SUBCOMMAND, hide = true)]
     AskPlugin {
-        #[arg(ignore_case = true)]
-        vendor: Vendor,
+        #[arg(value_parser = |name: &str| Vendor::named(name).ok_or("it is no vendor"))]
+        vendor: &'static Vendor,
     },
     /// Write the manual pages and completions under a "share" directory
     #[command(hide = true)]
@@ -70,7 +69,7 @@ enum Action {
 
 fn main() -> ExitCode {
     let outcome = Install::locate().and_then(|install| match Cli::parse().action {
-        Action::Run { options, command } => run(&install, &options, &command),
+        Action::Run { options, command } => launch::run(&install, &options, &command),
         Action::Env(options) => export(&install, &options),
         Action::Devices(options) => devices::list(&install, &options),
         Action::Doctor(options) => doctor::examine(&install, &options),
@@ -81,15 +80,6 @@ fn main() -> ExitCode {
         eprintln!("gompx: {error:#}");
         ExitCode::from(2)
     })
-}
-
-fn run(install: &Install, options: &Options, command: &[OsString]) -> Result<ExitCode> {
-    let environment = Environment::for_program(install, options)?;
-    options.prepare_files()?;
-    let error = environment.apply(&mut Command::new(&command[0])).args(&command[1..]).exec();
-    eprintln!("gompx: cannot run {}: {error}", command[0].display());
-    // As a shell does.
-    Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
 }
 
 fn export(install: &Install, options: &Options) -> Result<ExitCode> {

@@ -1,11 +1,12 @@
 //! The options for reports and traces.
 
-use std::io::ErrorKind;
+use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Result};
 use gompx_common::events::Product;
+use gompx_output_files::absolute_pattern;
 
-use crate::environment::{Environment, absolute_pattern};
+use crate::environment::Environment;
 
 #[derive(clap::Args)]
 #[group(id = "recording")]
@@ -15,13 +16,13 @@ pub struct Options {
     report: bool,
     /// Write that report to a file; %r, %p and %h become rank, process id and host
     #[arg(long, value_name = "FILE")]
-    report_file: Option<String>,
+    report_file: Option<OsString>,
     /// Write it as JSON; the name may have %r, %p and %h
     #[arg(long, value_name = "FILE")]
-    report_json: Option<String>,
+    report_json: Option<OsString>,
     /// Write a trace that Perfetto opens; the name may have %r, %p and %h
     #[arg(long, value_name = "FILE")]
-    trace: Option<String>,
+    trace: Option<OsString>,
 }
 
 impl Options {
@@ -36,14 +37,11 @@ impl Options {
     }
 
     pub fn prepare_files(&self) -> Result<()> {
-        self.files().try_for_each(|(option, product, pattern)| match product.prepare(pattern) {
-            // Another rank has it. The plugin will say so, and the job need not end for that.
-            Err(error) if error.kind() == ErrorKind::ResourceBusy => Ok(()),
-            prepared => prepared.context(option),
-        })
+        self.files().try_for_each(|(option, product, pattern)| product.prepare(pattern).context(option))
     }
 
-    fn files(&self) -> impl Iterator<Item = (&'static str, Product, &str)> {
+    /// Each with its option.
+    pub fn files(&self) -> impl Iterator<Item = (&'static str, Product, &OsStr)> {
         let all = [
             ("--report-file", Product::TextReport, &self.report_file),
             ("--report-json", Product::JsonReport, &self.report_json),

@@ -124,7 +124,7 @@ fn garbled_machine_files_are_read_or_refused() {
     let good = "[[nvidia]]\nmultiprocessors = 12\nmemory = \"4 GiB\"\n[[amd]]\ncompute_units = 2\nmemory = \"900M\"\n";
     is_read_or_refused(good, |text| {
         fs::write(&file, text).unwrap();
-        Machine::load(file.path().to_str().unwrap()).map(drop)
+        Machine::load(file.path()).map(drop)
     });
 }
 

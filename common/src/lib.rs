@@ -1,39 +1,37 @@
-//! What is true of every GPU: libgomp's plugin interface over one driver trait.
+//! What is true of every GPU: libgomp's plugin interface over a vendor's driver.
 //!
-//! A vendor crate implements [`driver::Driver`] and invokes [`export_plugin!`]. Calls then travel
-//! from [`boundary`], which alone knows the C types and libgomp's releases, through `plugin`, which
-//! chooses the devices, to `device`, which owns one GPU's images, memory and launches.
-//! OpenACC's asynchronous calls reach a device through a [`queue`].
+//! A vendor crate implements the traits of [`driver`] and invokes [`export_plugin!`].
+//!
+//! The modules are layers, listed here from the bottom up. Each imports only those before it, which
+//! `tests/layers.rs` checks against this list.
 
-pub mod address;
-pub mod amdgcn;
-pub mod boundary;
-pub mod capability;
-mod clock;
-mod device;
+// Addresses, errors, settings, and what a guest in someone else's process needs.
+pub mod base;
+
+// What GCC defines: libgomp's releases, the vendors, images and launches.
+pub mod abi;
+
+// What each device can do with memory, and the decision whether it copies or shares.
+pub mod sharing;
+
+// The traits that a vendor crate implements.
 pub mod driver;
-pub mod error;
+
+// The pool, the pinned and managed heaps, and the buffers of copies.
+pub mod memory;
+
+// Reports and traces.
 pub mod events;
-mod heap;
-pub mod image;
-pub mod interop;
-pub mod launch;
-pub mod library;
+
+// How the two plugins and the companion call one another.
 pub mod link;
-pub mod log;
+
+// A device's life, images, launches and queues.
+mod device;
+
+// The `GOMP_OFFLOAD_*` functions, where the differences between releases end.
+pub mod boundary;
+
+// Model checks of the layers below the boundary.
 #[cfg(all(test, feature = "model"))]
 mod model;
-mod pipeline;
-mod plugin;
-pub mod pool;
-pub mod program;
-pub mod queue;
-pub mod rectangle;
-pub mod ring;
-pub mod settings;
-pub mod sharing;
-pub mod sync;
-pub mod thread;
-mod worker;
-
-pub use self::heap::pages;

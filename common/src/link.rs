@@ -2,37 +2,39 @@
 //!
 //! The symbols carry a number that changes with these types, so mixed releases just do not meet.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::slice;
 
-use crate::address::{DeviceAddr, Span};
-use crate::capability::Requires;
-use crate::driver::Advice;
-use crate::events::Sink;
-use crate::program::HostVariable;
+use crate::abi::image::ImageId;
+use crate::abi::program::HostVariable;
+use crate::abi::requires::Requires;
+use crate::abi::vendor::Vendor;
+use crate::base::address::{DeviceAddr, Span};
+use crate::base::{loader, settings};
+use crate::driver::{Advice, HeapKind};
+use crate::events::{Sink, Undeferred};
+pub use crate::memory::Found;
 
-pub const PLUGINS: [&CStr; 2] = [c"libgomp-plugin-nvptx.so.1", c"libgomp-plugin-gcn.so.1"];
+pub const COMPANION: &CStr = c"libgompx.so.1";
 
-/// What kind of memory the host and devices share through gompx's allocators.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SharedKind {
-    Pinned,
-    Managed,
-    /// Managed memory that prefers to stay on its device.
-    Resident,
+/// `GOMPX_NOWAIT`: which `nowait` regions are deferred.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nowait {
+    Never,
+    /// Those that the companion finds safe.
+    WhereSafe,
+    Always,
 }
 
-/// What a plugin knows of a range.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Found {
-    Nothing,
-    /// Wholly inside one live block.
-    Block(SharedKind),
-    /// It starts in memory of a heap, but is not inside one live block.
-    Stray,
-    Device,
+impl Nowait {
+    pub fn read() -> Self {
+        let parse = |text: &str| match settings::parse_switch(text) {
+            Some(true) => Some(Self::Always),
+            Some(false) => Some(Self::Never),
+            None => (text == "auto").then_some(Self::WhereSafe),
+        };
+        settings::read(c"GOMPX_NOWAIT", "auto, on or off", parse).unwrap_or(Self::WhereSafe)
+    }
 }
 
 #[repr(C)]
@@ -44,13 +46,33 @@ pub enum Outcome {
     Failed,
 }
 
-/// The devices that a plugin gave libgomp.
+/// The devices that a plugin gave a libgomp. All is zero before it was asked.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Listed {
     pub count: usize,
     /// On the monotonic clock. libgomp numbers devices in the order in which it asks plugins.
     pub at_nanos: u64,
+    /// That libgomp's [id](crate::abi::libgomp::Libgomp::id).
+    pub libgomp: usize,
+}
+
+/// What the companion knows of the construct that a thread is in, and libgomp does not pass on.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Construct {
+    /// It starts a `nowait` region, and so is not finishing one.
+    pub starts_nowait: bool,
+    /// The region's table of pointers, if libgomp gives it none.
+    pub table: DeviceAddr,
+    /// If libgomp asks for a block of `padded_bytes`, it will use only the first `used_bytes`.
+    pub padded_bytes: u64,
+    pub used_bytes: u64,
+}
+
+impl Construct {
+    pub const PLAIN: Self =
+        Self { starts_nowait: false, table: DeviceAddr::NULL, padded_bytes: 0, used_bytes: 0 };
 }
 
 /// A plugin's functions. None dereferences an address that it is given.
@@ -60,34 +82,35 @@ pub struct PluginLink {
     pub is_zero_copy: extern "C" fn(ordinal: usize) -> bool,
     /// Whether it reads host memory without a page fault.
     pub is_coherent: extern "C" fn(ordinal: usize) -> bool,
+    pub kernels_lock_managed_memory: extern "C" fn(ordinal: usize) -> bool,
     pub is_accessible: extern "C" fn(ordinal: usize, start: DeviceAddr, len: u64) -> bool,
     /// Null if there is not enough. Pinned memory belongs to no device.
-    pub allocate: extern "C" fn(kind: SharedKind, ordinal: usize, len: u64) -> DeviceAddr,
+    pub allocate: extern "C" fn(kind: HeapKind, ordinal: usize, len: u64) -> DeviceAddr,
     /// `Unsupported` if the address is in none of this plugin's heaps.
-    pub release: extern "C" fn(start: DeviceAddr) -> Outcome,
+    pub release: unsafe extern "C" fn(start: DeviceAddr) -> Outcome,
     pub find: extern "C" fn(start: DeviceAddr, len: u64) -> Found,
-    /// The other plugin has pinned a chunk, or is about to unpin it.
-    pub admit: extern "C" fn(chunk: Span),
-    pub dismiss: extern "C" fn(chunk: Span),
+    /// The other plugin has pinned a chunk, which stays mapped until it is unregistered.
+    pub register: unsafe extern "C" fn(chunk: Span),
+    pub unregister: extern "C" fn(chunk: Span),
+    /// The drivers have started, and should now learn of the memory that was pinned before.
+    pub register_early_chunks: extern "C" fn(),
     /// The device must be open.
     pub advise: extern "C" fn(ordinal: usize, range: Span, advice: Advice) -> Outcome,
     pub trim: extern "C" fn(),
-    /// Whether this thread is starting a `nowait` region, and so is not finishing one.
-    pub announce_nowait: extern "C" fn(is_starting: bool),
-    /// The table of pointers for this thread's next region, if libgomp gives it none. Null takes it back.
-    pub lend_table: extern "C" fn(table: DeviceAddr),
+    /// Holds for this thread until the next call. A table stays valid for that long.
+    pub describe_construct: unsafe extern "C" fn(construct: Construct),
+    /// The region that this thread has just run on the device had `nowait`.
+    pub note_undeferred: extern "C" fn(ordinal: usize, reason: Undeferred),
     /// Starts any report or trace, which libgomp's first call would do too.
     pub start_events: extern "C" fn(),
     pub event_sink: extern "C" fn() -> Option<Sink>,
-    /// If libgomp asks this thread for `padded` bytes, it will use only the first `exact`.
-    pub expect_block: extern "C" fn(padded: u64, exact: u64),
 }
 
 impl PluginLink {
-    /// The plugin of that soname, if it is loaded and is ours.
-    pub fn find(soname: &CStr) -> Option<&'static Self> {
+    /// The vendor's plugin, if it is loaded and is ours.
+    pub fn find(vendor: &Vendor) -> Option<&'static Self> {
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
-        unsafe { loaded_symbol(soname, c"gompx_plugin_link_3").cast::<Self>().as_ref() }
+        unsafe { loader::symbol_in(vendor.plugin, c"gompx_plugin_link_4")?.cast::<Self>().as_ref() }
     }
 }
 
@@ -101,40 +124,30 @@ pub struct ImageFacts {
 
 #[repr(C)]
 pub struct CompanionLink {
-    /// Whether the program's calls go through it.
-    pub is_engaged: extern "C" fn() -> bool,
+    /// Whether it rewrites the constructs that go to the libgomp with this id. It serves only one.
+    pub serves: extern "C" fn(libgomp: usize) -> bool,
     /// The true `requires` mask, which libgomp is not told.
     pub mask: extern "C" fn() -> u32,
     pub describe: extern "C" fn(image: usize, facts: &mut ImageFacts) -> bool,
 }
 
 impl CompanionLink {
-    /// The companion, if it rewrites the program's maps.
-    pub(crate) fn engaged() -> Option<&'static Self> {
-        let symbol = loaded_symbol(c"libgompx.so.1", c"gompx_companion_link_1");
+    pub(crate) fn serving(libgomp: usize) -> Option<&'static Self> {
+        let symbol = loader::symbol_in(COMPANION, c"gompx_companion_link_2")?;
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
-        unsafe { symbol.cast::<Self>().as_ref() }.filter(|companion| (companion.is_engaged)())
+        unsafe { symbol.cast::<Self>().as_ref() }.filter(|companion| (companion.serves)(libgomp))
     }
 
     pub(crate) fn requires(&self) -> Requires {
         Requires::from_mask((self.mask)())
     }
 
-    pub(crate) fn image(&self, image: usize) -> Option<(Requires, Vec<HostVariable>)> {
+    pub(crate) fn image(&self, image: ImageId) -> Option<(Requires, Vec<HostVariable>)> {
         let mut facts = ImageFacts { mask: 0, variables: std::ptr::dangling(), variable_count: 0 };
-        (self.describe)(image, &mut facts).then(|| {
+        (self.describe)(image.0, &mut facts).then(|| {
             // SAFETY: the table lives as long as the image is registered.
             let variables = unsafe { slice::from_raw_parts(facts.variables, facts.variable_count) };
             (Requires::from_mask(facts.mask), variables.to_vec())
         })
-    }
-}
-
-/// A symbol of a library that is already loaded, even with `RTLD_LOCAL`, or null. The library then stays loaded.
-pub fn loaded_symbol(library: &CStr, name: &CStr) -> *mut c_void {
-    // SAFETY: both are C strings, and `RTLD_NOLOAD` runs no code.
-    unsafe {
-        let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        if handle.is_null() { handle } else { libc::dlsym(handle, name.as_ptr()) }
     }
 }

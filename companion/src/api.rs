@@ -3,12 +3,13 @@
 use std::ffi::{c_int, c_void};
 
 use gompx_capi::user::{self, *};
-use gompx_common::address::{DeviceAddr, Span};
-use gompx_common::driver::{Advice, Location};
-use gompx_common::link::{Found, Outcome, SharedKind};
+use gompx_common::base::address::{DeviceAddr, Span};
+use gompx_common::driver::{Advice, HeapKind, Location};
+use gompx_common::link::{Found, Outcome};
 
 use crate::devices::Device;
 use crate::plugins;
+use crate::runtime::Runtime;
 
 /// OpenMP's `omp_initial_device`.
 const INITIAL_DEVICE: c_int = -1;
@@ -44,7 +45,7 @@ fn advise(start: *const c_void, size: usize, number: c_int, advice: impl Fn(Loca
         _ if start.is_null() || size == 0 || start.addr().checked_add(size).is_none() => return libc::EINVAL,
         Some(device) => vec![tell(device, Location::Device)],
         None if is_host => representatives().map(|device| tell(device, Location::Host)).collect(),
-        None if plugins::in_use().is_empty() => return libc::ENOTSUP,
+        None if plugins::in_use().is_empty() || Runtime::served_or_first().is_none() => return libc::ENOTSUP,
         None => return libc::EINVAL,
     };
     if outcomes.contains(&Outcome::Failed) {
@@ -68,8 +69,8 @@ fn representatives() -> impl Iterator<Item = &'static Device> {
 
 fn memory_kind(address: DeviceAddr) -> gompx_memory_kind_t {
     let kind = plugins::in_use().iter().find_map(|plugin| match (plugin.find)(address, 1) {
-        Found::Block(SharedKind::Pinned) => Some(GOMPX_MEMORY_PINNED),
-        Found::Block(SharedKind::Managed | SharedKind::Resident) => Some(GOMPX_MEMORY_MANAGED),
+        Found::Block(HeapKind::Pinned) => Some(GOMPX_MEMORY_PINNED),
+        Found::Block(HeapKind::Managed | HeapKind::Resident) => Some(GOMPX_MEMORY_MANAGED),
         Found::Device => Some(GOMPX_MEMORY_DEVICE),
         Found::Nothing | Found::Stray => None,
     });

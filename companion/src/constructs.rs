@@ -1,117 +1,23 @@
 //! `target`, `target data`, `target update`, `target enter data` and `target exit data`.
 
-use std::ffi::{c_int, c_uint};
-use std::ptr;
-use std::sync::LazyLock;
+#![expect(non_snake_case, reason = "they have libgomp's names")]
 
-use gompx_common::address::{DeviceAddr, Span};
-use gompx_common::capability::Requires;
-use gompx_common::driver::{Advice, Location};
-use gompx_common::settings;
+use std::cell::Cell;
+use std::ffi::{c_int, c_uint};
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::atomic::Ordering;
+
+use gompx_common::base::address::DeviceAddr;
+use gompx_common::link::Construct;
 
 use crate::devices::Device;
 use crate::host_table::HostTable;
-use crate::images;
-use crate::libgomp::{self, Pointer};
-use crate::maps::{self, Columns, Entry, Fate, ITERATOR, List, Standing};
+use crate::maps::{Columns, EXIT_DATA, List, NOWAIT, kind};
+use crate::runtime::{Pointer, served};
 use crate::separate::{self, Held, Item};
-
-const NOWAIT: c_uint = 1;
-pub const EXIT_DATA: c_uint = 2;
-/// Moving less would cost more than the fault that it saves, and drag along its neighbours on the stack.
-const SMALLEST_PREFETCH: usize = 16 << 10;
-
-/// `GOMPX_USM_MAPS`: what a map that the user wrote does on a sharing device.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum ExplicitMaps {
-    Ignore,
-    Prefetch,
-    Copy,
-}
-
-impl ExplicitMaps {
-    fn get() -> Self {
-        static SETTING: LazyLock<Option<ExplicitMaps>> = LazyLock::new(|| {
-            let choices = [
-                ("ignore", ExplicitMaps::Ignore),
-                ("prefetch", ExplicitMaps::Prefetch),
-                ("copy", ExplicitMaps::Copy),
-            ];
-            settings::choice(c"GOMPX_USM_MAPS", &choices)
-        });
-        // `self_maps` promises that there are no copies, and without a requirement there is the default.
-        let may_copy = images::requires() & Requires::SHARING == Requires::UNIFIED_SHARED_MEMORY;
-        SETTING.filter(|&setting| setting != Self::Copy || may_copy).unwrap_or(Self::Ignore)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Construct {
-    /// `target` and `target data`, whose code reads every slot.
-    Region,
-    Enter,
-    Exit,
-    Update,
-}
-
-/// What libgomp is given for a construct on a sharing device.
-///
-/// # Safety
-/// The entries are GCC's for one construct.
-unsafe fn rewrite(
-    device: &Device,
-    construct: Construct,
-    given: impl Iterator<Item = Columns> + Clone,
-) -> List {
-    let entries = Vec::from_iter(given.clone().map(|(address, size, kind)| {
-        let address = match size {
-            // SAFETY: an iterator's list is a count, and then an address and a size for each range.
-            ITERATOR => unsafe { first_of_list(address as *const usize) },
-            _ => address,
-        };
-        // SAFETY: the entry is that of a host pointer, which libgomp would read too.
-        Entry::new(address, size, kind, |pointer| unsafe { (pointer as *const usize).read_unaligned() })
-    }));
-
-    let setting = ExplicitMaps::get();
-    let copies = setting == ExplicitMaps::Copy && matches!(construct, Construct::Region | Construct::Enter);
-    let fates = maps::decide(
-        &entries,
-        |address| device.standing(address, copies),
-        |range| device.is_partly_mapped(range),
-    );
-    for (entry, &fate) in entries.iter().zip(&fates) {
-        let is_copied = fate == Fate::Keep && !entry.extent().is_empty();
-        if is_copied && device.standing(entry.address, false) == Standing::Shared {
-            device.note_copy(entry.address);
-        } else if fate == Fate::ByValue && setting == ExplicitMaps::Prefetch {
-            prefetch(device, construct, *entry);
-        }
-    }
-
-    let rewritten = |((entry, fate), (address, ..)): ((&Entry, Fate), Columns)| {
-        // The stand-alone directives have no slots to fill, and can die of a by-value entry.
-        let is_dropped = match fate {
-            Fate::Keep => false,
-            Fate::ByValue => construct != Construct::Region,
-            Fate::Refresh => matches!(construct, Construct::Exit | Construct::Update),
-        };
-        let (kind, size) = entry.rewritten(fate);
-        (!is_dropped).then_some((address, size, kind))
-    };
-    entries.iter().zip(fates).zip(given).filter_map(rewritten).collect()
-}
-
-/// The sharing device of a construct. What has a copy can depend on the tasks that the construct
-/// waits for, so once there are such copies, those tasks are finished first.
-unsafe fn device_after(number: c_int, depend: Pointer) -> Option<&'static Device> {
-    let device = Device::of_construct(number)?;
-    if !depend.is_null() && device.has_copies() {
-        // SAFETY: the list is GCC's.
-        unsafe { libgomp::GOMP_taskwait_depend(depend) };
-    }
-    Some(device)
-}
+use crate::zero_copy::{Directive, Plan};
+use crate::{fatal, nowait};
 
 /// The device of a construct whose items are to be separated. A deferred one maps too late for that.
 #[inline]
@@ -120,27 +26,7 @@ fn separating(number: c_int, flags: c_uint) -> Option<&'static Device> {
     is_wanted.then(|| Device::named_by_construct(number)).flatten().filter(|device| !device.is_zero_copy())
 }
 
-unsafe fn first_of_list(list: *const usize) -> usize {
-    // SAFETY: by the caller.
-    unsafe { if *list == 0 { 0 } else { *list.add(1) } }
-}
-
-/// Moves the pages to where a copy would have gone. It is only a hint, so a refusal is no error.
-fn prefetch(device: &Device, construct: Construct, entry: Entry) {
-    let to = match construct {
-        Construct::Region | Construct::Enter => Location::Device,
-        Construct::Update if entry.is_to_device() => Location::Device,
-        Construct::Update => Location::Host,
-        Construct::Exit => return,
-    };
-    if entry.is_explicit_data() && entry.size >= SMALLEST_PREFETCH {
-        let range = Span { start: DeviceAddr(entry.address as u64), len: entry.size as u64 };
-        (device.open().plugin.advise)(device.ordinal, range, Advice::Prefetch(to));
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn GOMP_target_ext(
+pub unsafe extern "C" fn GOMP_target_ext(
     device: c_int,
     function: Pointer,
     count: usize,
@@ -155,99 +41,186 @@ unsafe extern "C" fn GOMP_target_ext(
     // and copies the others if the region is deferred.
     unsafe {
         let given = List::read(count, addresses, sizes, kinds);
-        let shared = device_after(device, depend)
-            .map(|device| (device, rewrite(device, Construct::Region, given.clone())));
-        // With either clause, libgomp may launch later or launch another region first.
-        if let Some((sharing, maps)) = &shared
-            && depend.is_null()
-            && flags & NOWAIT == 0
-            && HostTable::suits(sharing)
-            && let Some(mut table) = HostTable::new(maps)
+        let deferring = (flags & NOWAIT != 0).then(|| Device::named_by_construct(device)).flatten();
+        if let Some(deferring) = deferring
+            && let Some(reason) = nowait::objection(deferring, addresses, given.clone())
         {
+            GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags & !NOWAIT, depend, args);
+            return (deferring.plugin.note_undeferred)(deferring.ordinal, reason);
+        }
+        let pass_on = |count, addresses, sizes, kinds| {
+            served().GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args)
+        };
+        let launch = |sizes, kinds| match deferring {
+            // libgomp runs no other task before it returns: it defers this one if it has to wait.
+            Some(deferring) => {
+                deferring.has_deferred.store(true, Ordering::Relaxed);
+                let construct = Construct { starts_nowait: true, ..Construct::PLAIN };
+                deferring.within(construct, || pass_on(count, addresses, sizes, kinds));
+            }
+            None => pass_on(count, addresses, sizes, kinds),
+        };
+        if let Some(sharing) = Device::of_construct(device) {
+            let list = Plan::new(sharing, Directive::Region, given, depend).list;
+            // With either clause, libgomp may launch later or launch another region first.
+            let is_next = depend.is_null() && flags & NOWAIT == 0;
+            let Some(mut table) =
+                (is_next && HostTable::suits(sharing)).then(|| HostTable::new(&list)).flatten()
+            else {
+                return launch(list.sizes.as_ptr(), list.kinds.as_ptr());
+            };
             // libgomp maps nothing, but passes the slots on if the region falls back to the host.
             let slots = table.slots.as_mut_ptr();
-            (sharing.plugin.lend_table)(DeviceAddr::from_ptr(slots.cast()));
-            libgomp::GOMP_target_ext(device, function, 0, slots, sizes, kinds, flags, depend, args);
-            return (sharing.plugin.lend_table)(DeviceAddr::NULL);
+            let construct = Construct { table: DeviceAddr::from_ptr(slots.cast()), ..Construct::PLAIN };
+            return sharing.within(construct, || pass_on(0, slots, sizes, kinds));
         }
-        let (sizes, kinds) =
-            shared.as_ref().map_or((sizes, kinds), |(_, maps)| (maps.sizes.as_ptr(), maps.kinds.as_ptr()));
         // A region that has no device code runs on the host's data.
-        let held = separating(device, flags)
-            .filter(|device| device.is_mapped(function.addr()))
-            .map(|device| Held::new(device, Item::all_of(given), depend));
-        // libgomp runs no other task before it returns: it defers this one if it has to wait.
-        let deferring = (flags & NOWAIT != 0).then(|| Device::named_by_construct(device)).flatten();
-        deferring.inspect(|device| (device.plugin.announce_nowait)(true));
-        libgomp::GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args);
-        deferring.inspect(|device| (device.plugin.announce_nowait)(false));
-        held.into_iter().for_each(Held::copy_back);
+        match separating(device, flags).filter(|device| device.is_mapped(function.addr())) {
+            Some(separating) => {
+                let held = Held::new(separating, Item::all_of(given), depend);
+                launch(sizes, kinds);
+                held.copy_back();
+            }
+            None => launch(sizes, kinds),
+        }
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn GOMP_target_data_ext(
+/// A region of a library whose OpenMP runtime has no `GOMP_target_ext`.
+pub unsafe extern "C" fn run_on_host(
+    _device: c_int,
+    function: Pointer,
+    count: usize,
+    addresses: *mut usize,
+    sizes: *const usize,
+    kinds: *const u16,
+    _flags: c_uint,
+    _depend: Pointer,
+    _args: Pointer,
+) {
+    let in_place = |(address, size, kind): Columns| match kind as u8 {
+        kind::FIRSTPRIVATE => (address, size, kind),
+        _ => (address, size, kind::BY_VALUE.into()),
+    };
+    // SAFETY: the arguments are GCC's, whose function for the host takes the table of pointers.
+    unsafe {
+        let table = HostTable::new(&List::read(count, addresses, sizes, kinds).map(in_place).collect());
+        let mut table = table.unwrap_or_else(|| fatal("this OpenMP runtime cannot run the target region"));
+        std::mem::transmute::<Pointer, unsafe extern "C" fn(*mut usize)>(function)(table.slots.as_mut_ptr());
+    }
+}
+
+/// A `target data` on a sharing device that has yet to end.
+struct OpenData {
+    device: &'static Device,
+    exit: Vec<Columns>,
+    /// Among all of the thread's open ones.
+    depth: usize,
+    outer: Option<Box<Self>>,
+}
+
+thread_local! {
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+    /// Without a destructor, whose registration would take the loader's lock.
+    static INNERMOST: ManuallyDrop<Cell<Option<Box<OpenData>>>> = const { ManuallyDrop::new(Cell::new(None)) };
+}
+
+pub unsafe extern "C" fn GOMP_target_data_ext(
     device: c_int,
     count: usize,
     addresses: *mut usize,
     sizes: *const usize,
     kinds: *const u16,
 ) {
+    let depth = DEPTH.replace(DEPTH.get() + 1) + 1;
     // SAFETY: as in `GOMP_target_ext`.
     unsafe {
         let given = List::read(count, addresses, sizes, kinds);
-        let maps =
-            Device::of_construct(device).map(|device| rewrite(device, Construct::Region, given.clone()));
-        let (sizes, kinds) =
-            maps.as_ref().map_or((sizes, kinds), |maps| (maps.sizes.as_ptr(), maps.kinds.as_ptr()));
-        let held =
-            separating(device, 0).map(|device| Held::new(device, Item::all_of(given), ptr::null_mut()));
-        libgomp::GOMP_target_data_ext(device, count, addresses, sizes, kinds);
-        held.into_iter().for_each(Held::let_go);
+        let Some(sharing) = Device::of_construct(device) else {
+            let held =
+                separating(device, 0).map(|device| Held::new(device, Item::all_of(given), ptr::null_mut()));
+            served().GOMP_target_data_ext(device, count, addresses, sizes, kinds);
+            return held.into_iter().for_each(Held::let_go);
+        };
+        let plan = Plan::new(sharing, Directive::Data, given, ptr::null_mut());
+        INNERMOST.with(|innermost| {
+            let open = OpenData { device: sharing, exit: plan.undone(), depth, outer: innermost.take() };
+            innermost.set(Some(open.into()));
+        });
+        served().GOMP_target_data_ext(
+            device,
+            count,
+            addresses,
+            plan.list.sizes.as_ptr(),
+            plan.list.kinds.as_ptr(),
+        );
+    }
+}
+
+pub unsafe extern "C" fn GOMP_target_end_data() {
+    let depth = DEPTH.replace(DEPTH.get().saturating_sub(1));
+    let ended = INNERMOST.with(|innermost| match innermost.take() {
+        Some(mut open) if open.depth == depth => {
+            innermost.set(open.outer.take());
+            Some(open)
+        }
+        other => innermost.replace(other),
+    });
+    // SAFETY: the entries are those of the construct that is ending, whose data still exists.
+    unsafe {
+        if let Some(OpenData { device, exit, .. }) = ended.as_deref() {
+            // Only what has been promoted meanwhile is left.
+            let list = Plan::new(device, Directive::Exit, exit.iter().copied(), ptr::null_mut()).list;
+            if !list.kinds.is_empty() {
+                list.enter_or_exit(device.number, EXIT_DATA);
+            }
+        }
+        served().GOMP_target_end_data();
     }
 }
 
 /// libgomp is called even if no entry is left, since it handles `depend` and `nowait`.
 macro_rules! stand_alone_directive {
-    ($name:ident, |$flags:ident| $construct:expr) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(
+    ($name:ident, |$flags:ident| $directive:expr) => {
+        pub unsafe extern "C" fn $name(
             device: c_int,
             count: usize,
             addresses: *mut usize,
             sizes: *const usize,
             kinds: *const u16,
-            $flags: c_uint,
+            mut $flags: c_uint,
             depend: Pointer,
         ) {
             // SAFETY: the arguments are GCC's, and libgomp copies the arrays if the directive is deferred.
             unsafe {
                 let given = List::read(count, addresses, sizes, kinds);
-                let Some(sharing) = device_after(device, depend) else {
+                // It is deferred only to wait for a task, which with GCC's NVIDIA plugin is never a region.
+                if $flags & NOWAIT != 0
+                    && !depend.is_null()
+                    && let Some(ours) = Device::named_by_construct(device)
+                    && Device::all().iter().any(|device| device.has_deferred.load(Ordering::Relaxed))
+                    && nowait::objection(ours, addresses, given.clone()).is_some()
+                {
+                    $flags &= !NOWAIT;
+                }
+                let Some(sharing) = Device::of_construct(device) else {
                     let held = separating(device, $flags)
-                        .filter(|_| $construct == Construct::Enter)
+                        .filter(|_| $directive == Directive::Enter)
                         .map(|device| Held::new(device, Item::all_of(given), depend));
-                    libgomp::$name(device, count, addresses, sizes, kinds, $flags, depend);
+                    served().$name(device, count, addresses, sizes, kinds, $flags, depend);
                     return held.into_iter().for_each(Held::let_go);
                 };
-                let List { mut addresses, sizes, kinds } = rewrite(sharing, $construct, given);
-                libgomp::$name(
-                    device,
-                    kinds.len(),
-                    addresses.as_mut_ptr(),
-                    sizes.as_ptr(),
-                    kinds.as_ptr(),
-                    $flags,
-                    depend,
-                );
+                let List { mut addresses, sizes, kinds } = Plan::new(sharing, $directive, given, depend).list;
+                let (count, addresses) = (kinds.len(), addresses.as_mut_ptr());
+                served().$name(device, count, addresses, sizes.as_ptr(), kinds.as_ptr(), $flags, depend);
             }
         }
     };
 }
 
-stand_alone_directive!(GOMP_target_update_ext, |flags| Construct::Update);
+stand_alone_directive!(GOMP_target_update_ext, |flags| Directive::Update);
 stand_alone_directive!(GOMP_target_enter_exit_data, |flags| if flags & EXIT_DATA == 0 {
-    Construct::Enter
+    Directive::Enter
 } else {
-    Construct::Exit
+    Directive::Exit
 });

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Mutex, OnceLock};
 
-use gompx_common::link::PluginLink;
+use gompx_common::abi::release::Ability;
+use gompx_common::base::sync::lock;
+use gompx_common::link::{Construct, PluginLink};
 use gompx_common::sharing::RuntimeUsm;
-use gompx_common::sync::lock;
 
-use crate::maps::Standing;
-use crate::{images, libgomp, plugins};
+use crate::maps::{Residence, SharedMaps};
+use crate::runtime::{Runtime, served};
+use crate::{get_or_race, images, plugins};
 
 /// How a construct without a `device` clause names its device.
 const UNSTATED: c_int = -1;
@@ -26,19 +28,28 @@ pub struct Device {
     has_copies: AtomicBool,
     /// Where such copies start. libgomp does not tell when one ends, so some are stale.
     copies: Mutex<BTreeSet<usize>>,
+    /// The `link` variables that have ever had a copy. The device's pointer to such a one no longer leads
+    /// to the host's, so it is mapped as usual from then on.
+    copied_links: Mutex<BTreeSet<usize>>,
     /// The ranges of `omp_target_associate_ptr`: start and end.
     pub associations: Mutex<BTreeMap<usize, usize>>,
+    pub shared_maps: Mutex<SharedMaps>,
+    /// Whether a `nowait` region has been deferred on it.
+    pub has_deferred: AtomicBool,
 }
 
 impl Device {
     /// Empty if gompx's plugins are not in use.
     pub fn all() -> &'static [Self] {
-        static ALL: LazyLock<Vec<Device>> = LazyLock::new(|| {
+        static ALL: OnceLock<Vec<Device>> = OnceLock::new();
+        let Some(libgomp) = Runtime::served_or_first() else { return &[] };
+        get_or_race(&ALL, || {
             let mut plugins = plugins::in_use().to_vec();
             if !plugins.is_empty() {
                 // SAFETY: takes no argument. It makes libgomp ask the plugins for their devices.
-                unsafe { libgomp::omp_get_num_devices() };
+                unsafe { libgomp.omp_get_num_devices() };
             }
+            plugins.retain(|plugin| (plugin.listed)().libgomp == libgomp.extent.start);
             plugins.sort_by_key(|plugin| (plugin.listed)().at_nanos);
             let ordinals = plugins
                 .into_iter()
@@ -49,18 +60,24 @@ impl Device {
                 ordinal,
                 has_copies: AtomicBool::new(!(plugin.is_zero_copy)(ordinal)),
                 copies: Mutex::default(),
+                copied_links: Mutex::default(),
                 associations: Mutex::default(),
+                shared_maps: Mutex::default(),
+                has_deferred: false.into(),
             };
             (0..).zip(ordinals).map(device).collect()
-        });
-        &ALL
+        })
+        .as_slice()
     }
 
     /// The device that an API routine means by `number`, unless it is the host or none.
     pub fn numbered(number: c_int) -> Option<&'static Self> {
         let all = Self::all();
-        let number =
-            if number == DEFAULT && libgomp::release() >= 16 { Self::default_number() } else { number };
+        let number = if number == DEFAULT && served().has(Ability::DEFAULT_DEVICE_NUMBER) {
+            Self::default_number()
+        } else {
+            number
+        };
         all.get(usize::try_from(number).ok()?)
     }
 
@@ -87,7 +104,7 @@ impl Device {
 
     pub fn default_number() -> c_int {
         // SAFETY: takes no argument.
-        unsafe { libgomp::omp_get_default_device() }
+        unsafe { served().omp_get_default_device() }
     }
 
     /// Has libgomp open the device, if it has not yet.
@@ -99,7 +116,20 @@ impl Device {
     /// libgomp's own answer, which is also true for the address just past a mapped object.
     pub fn is_mapped(&self, address: usize) -> bool {
         // SAFETY: the address is only compared.
-        unsafe { libgomp::omp_target_is_present(address, self.number) != 0 }
+        unsafe { served().omp_target_is_present(address, self.number) != 0 }
+    }
+
+    /// Runs `call` while the plugin knows this of the thread's construct.
+    ///
+    /// # Safety
+    /// The construct's table is valid meanwhile.
+    pub unsafe fn within(&self, construct: Construct, call: impl FnOnce()) {
+        // SAFETY: by the caller.
+        unsafe {
+            (self.plugin.describe_construct)(construct);
+            call();
+            (self.plugin.describe_construct)(Construct::PLAIN);
+        }
     }
 
     /// It can become true later, when an image that requires it is registered.
@@ -114,6 +144,8 @@ impl Device {
     pub fn note_copy(&self, start: usize) {
         self.has_copies.store(true, Ordering::Relaxed);
         lock(&self.copies).insert(start);
+        let link = images::variable_at(start).filter(|variable| variable.is_link());
+        lock(&self.copied_links).extend(link.map(|variable| variable.address));
     }
 
     pub fn is_partly_mapped(&self, range: Range<usize>) -> bool {
@@ -124,7 +156,7 @@ impl Device {
             Vec::new()
         };
         starts.into_iter().any(|start| {
-            let is_live = self.standing(start, false) == Standing::Mapped;
+            let is_live = self.residence(start, false) == Residence::Mapped;
             if !is_live {
                 lock(&self.copies).remove(&start);
             }
@@ -133,19 +165,20 @@ impl Device {
     }
 
     /// `copies` says whether an explicit map would now create a copy.
-    pub fn standing(&self, address: usize, copies: bool) -> Standing {
+    pub fn residence(&self, address: usize, copies: bool) -> Residence {
         let is_associated =
             || lock(&self.associations).range(..=address).next_back().is_some_and(|(_, &end)| address < end);
         // The second question rules out the address just past a mapped object.
         let is_mapped =
             || self.has_copies() && self.is_mapped(address) && self.is_mapped(address.wrapping_add(1));
         match images::variable_at(address) {
-            Some(variable) if variable.is_link() => Standing::Shared,
-            Some(_) => Standing::Fixed,
-            None if is_associated() => Standing::Fixed,
-            None if address != 0 && is_mapped() => Standing::Mapped,
-            None if copies => Standing::Copyable,
-            None => Standing::Shared,
+            Some(variable) if lock(&self.copied_links).contains(&variable.address) => Residence::Mapped,
+            Some(variable) if variable.is_link() => Residence::Shared,
+            Some(_) => Residence::Fixed,
+            None if is_associated() => Residence::Fixed,
+            None if address != 0 && is_mapped() => Residence::Mapped,
+            None if copies => Residence::Copyable,
+            None => Residence::Shared,
         }
     }
 }

@@ -2,9 +2,8 @@
 //! libgomp's shared-memory flag. That saves an allocation and an upload.
 
 use std::mem::MaybeUninit;
-use std::sync::LazyLock;
 
-use gompx_common::settings;
+use gompx_common::sharing;
 
 use crate::devices::Device;
 use crate::maps::{ITERATOR, List, kind};
@@ -18,8 +17,7 @@ pub struct HostTable {
 impl HostTable {
     /// Any other device would fault on the table's page in every region, which costs more than an upload.
     pub fn suits(device: &Device) -> bool {
-        static SETTING: LazyLock<Option<bool>> = LazyLock::new(|| settings::switch(c"GOMPX_HOST_TABLES"));
-        SETTING.unwrap_or_else(|| (device.plugin.is_coherent)(device.ordinal))
+        sharing::host_tables().unwrap_or_else(|| (device.plugin.is_coherent)(device.ordinal))
     }
 
     /// `None` if an entry needs libgomp's mapping.

@@ -1,19 +1,23 @@
 //! Registers images with libgomp, without the requirements that would set its shared-memory flag.
 
+#![expect(non_snake_case, reason = "they have libgomp's names")]
+
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 use std::slice;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError, RwLock};
 
-use gompx_capi::gomp;
-use gompx_common::capability::Requires;
+use gompx_common::abi::image::Format;
+use gompx_common::abi::program::HostVariable;
+use gompx_common::abi::requires::Requires;
+use gompx_common::abi::vendor::Vendor;
+use gompx_common::base::loader;
+use gompx_common::base::sync::lock;
 use gompx_common::link::{CompanionLink, ImageFacts};
-use gompx_common::program::HostVariable;
-use gompx_common::sync::lock;
 
-use crate::libgomp::{self, Pointer};
-use crate::{fatal, plugins};
+use crate::runtime::{Pointer, Runtime, served};
+use crate::{fatal, plugins, routing};
 
 const SHARING: u32 = Requires::SHARING.bits();
 
@@ -32,10 +36,19 @@ static IMAGES: Mutex<Vec<Image>> = Mutex::new(Vec::new());
 /// Of all images, by address.
 static VARIABLES: RwLock<BTreeMap<usize, HostVariable>> = RwLock::new(BTreeMap::new());
 static MASK: AtomicU32 = AtomicU32::new(0);
-static HAS_SEEN_IMAGE: AtomicBool = AtomicBool::new(false);
+/// A bit for each vendor that has had an image, by its device type.
+static SEEN_TYPES: AtomicU32 = AtomicU32::new(0);
 
 pub fn requires() -> Requires {
     Requires::from_mask(MASK.load(Ordering::Relaxed))
+}
+
+pub fn has_seen(vendor: &Vendor) -> bool {
+    SEEN_TYPES.load(Ordering::Relaxed) >> vendor.device_type & 1 != 0
+}
+
+pub fn has_link_variables() -> bool {
+    VARIABLES.read().unwrap_or_else(PoisonError::into_inner).values().any(|variable| variable.is_link())
 }
 
 /// The `declare target` variable that holds `address`.
@@ -48,38 +61,33 @@ pub fn variable_at(address: usize) -> Option<HostVariable> {
         .filter(|variable| variable.range().contains(&address))
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn GOMP_offload_register_ver(
+pub unsafe extern "C" fn GOMP_offload_register_ver(
     version: c_uint,
     host_table: Pointer,
     kind: c_int,
     mut data: Pointer,
 ) {
-    let descriptor_bytes = match kind as u32 {
-        gomp::GOMP_TYPE_NVPTX => Some(size_of::<gomp::gomp_nvptx_image>()),
-        gomp::GOMP_TYPE_GCN => Some(size_of::<gomp::gomp_gcn_image>()),
-        _ => None,
-    };
-    if let Some(bytes) =
-        descriptor_bytes.filter(|_| (1..=3).contains(&(version >> 16)) && !plugins::in_use().is_empty())
-    {
+    let known = Vendor::of_type(kind as u32).zip(Format::of_version(version).ok());
+    if let Some((vendor, format)) = known.filter(|_| !plugins::in_use().is_empty()) {
+        // The companion stays loaded, and may not see the `dlclose` that would unload libgomp.
+        served().libgomp.as_ref().inspect(|libgomp| libgomp.keep_loaded());
         // SAFETY: the arguments are those of GCC's own constructor, in a format that is known.
-        let image = unsafe { Image::new(version, host_table.cast(), data.cast(), bytes) };
+        let image = unsafe { Image::new(vendor, format, host_table.cast(), data.cast()) };
         data = image.passed();
         note_requirements(image.mask);
         let mut variables = VARIABLES.write().unwrap_or_else(PoisonError::into_inner);
         variables.extend(image.variables.iter().map(|&variable| (variable.address, variable)));
+        drop(variables);
         lock(&IMAGES).push(image);
-        HAS_SEEN_IMAGE.store(true, Ordering::Relaxed);
+        SEEN_TYPES.fetch_or(1 << vendor.device_type, Ordering::Relaxed);
         // A run that never asks for a device gets its report, too.
         plugins::in_use().iter().for_each(|plugin| (plugin.start_events)());
     }
     // SAFETY: a copy of the data lives until the image is unregistered.
-    unsafe { libgomp::GOMP_offload_register_ver(version, host_table, kind, data) }
+    unsafe { served().GOMP_offload_register_ver(version, host_table, kind, data) }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn GOMP_offload_unregister_ver(
+pub unsafe extern "C" fn GOMP_offload_unregister_ver(
     version: c_uint,
     host_table: Pointer,
     kind: c_int,
@@ -88,7 +96,7 @@ unsafe extern "C" fn GOMP_offload_unregister_ver(
     let image = lock(&IMAGES).extract_if(.., |image| image.data == data.addr()).next();
     // SAFETY: libgomp gets what it was given when the image was registered.
     unsafe {
-        libgomp::GOMP_offload_unregister_ver(
+        served().GOMP_offload_unregister_ver(
             version,
             host_table,
             kind,
@@ -104,12 +112,12 @@ unsafe extern "C" fn GOMP_offload_unregister_ver(
 
 impl Image {
     /// # Safety
-    /// `host_table` and `data` are GCC's, and `data` holds a descriptor of `bytes` bytes.
+    /// `host_table` and `data` are GCC's, and `data` is an image of that vendor and format.
     unsafe fn new(
-        version: c_uint,
+        vendor: &Vendor,
+        format: Format,
         host_table: *const [*const HostVariable; 4],
         data: *const usize,
-        bytes: usize,
     ) -> Self {
         // SAFETY: the table starts with the bounds of the functions, and then those of the variables.
         let variables = unsafe {
@@ -123,10 +131,10 @@ impl Image {
         };
         let mut image =
             Self { data: data.expose_provenance(), descriptor: data.addr(), mask: 0, variables, copy: None };
-        // From GCC 13, the mask comes first.
-        if version >> 16 > 1 {
+        if format.has_mask() {
             // SAFETY: by the caller.
-            let words = unsafe { slice::from_raw_parts(data, 1 + bytes / size_of::<usize>()) };
+            let words =
+                unsafe { slice::from_raw_parts(data, 1 + vendor.descriptor_bytes / size_of::<usize>()) };
             image.mask = words[0] as u32;
             if image.mask & SHARING != 0 {
                 image.copy = Some([&[words[0] & !(SHARING as usize)], &words[1..]].concat());
@@ -151,23 +159,18 @@ fn note_requirements(mask: u32) {
     }
 }
 
-#[unsafe(export_name = "gompx_companion_link_1")]
-static LINK: CompanionLink = CompanionLink { is_engaged, mask, describe };
-
-/// Being loaded is not enough: linked into a library only, the companion may come after libgomp.
-fn is_interposed() -> bool {
-    // SAFETY: the name is a C string.
-    let first = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"GOMP_offload_register_ver".as_ptr()) };
-    let here = gompx_common::link::loaded_symbol(c"libgompx.so.1", c"GOMP_offload_register_ver");
-    HAS_SEEN_IMAGE.load(Ordering::Relaxed) || first == here
-}
+#[unsafe(export_name = "gompx_companion_link_2")]
+static LINK: CompanionLink = CompanionLink { serves, mask, describe };
 
 extern "C" fn mask() -> u32 {
     MASK.load(Ordering::Relaxed)
 }
 
-extern "C" fn is_engaged() -> bool {
-    is_interposed() && !plugins::in_use().is_empty()
+extern "C" fn serves(libgomp: usize) -> bool {
+    let gets_the_calls = SEEN_TYPES.load(Ordering::Relaxed) != 0 || routing::is_first();
+    gets_the_calls
+        && !plugins::in_use().is_empty()
+        && loader::with_object_at(libgomp, Runtime::of).is_some_and(Runtime::serve)
 }
 
 extern "C" fn describe(descriptor: usize, facts: &mut ImageFacts) -> bool {

@@ -2,52 +2,52 @@
 
 use std::ffi::c_int;
 
-use gompx_common::address::DeviceAddr;
-use gompx_common::capability::Requires;
-use gompx_common::link::{Found, Outcome, SharedKind};
-use gompx_common::sync::lock;
+use gompx_common::abi::release::Ability;
+use gompx_common::abi::requires::Requires;
+use gompx_common::base::address::DeviceAddr;
+use gompx_common::base::sync::lock;
+use gompx_common::driver::HeapKind;
+use gompx_common::link::{Found, Outcome};
 
 use crate::devices::Device;
-use crate::libgomp::{self, Pointer, Sizes};
-use crate::maps::Standing;
+use crate::maps::Residence;
+use crate::runtime::{Pointer, Sizes, served};
 use crate::{fatal, images};
 
 /// Under shared memory, OpenMP requires the result to be a valid host pointer.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_target_alloc(size: usize, device: c_int) -> Pointer {
+pub unsafe extern "C" fn omp_target_alloc(size: usize, device: c_int) -> Pointer {
     let Some(sharing) = Device::sharing(|| device) else {
         // SAFETY: the caller's own call.
-        return unsafe { libgomp::omp_target_alloc(size, device) };
+        return unsafe { served().omp_target_alloc(size, device) };
     };
-    (sharing.open().plugin.allocate)(SharedKind::Resident, sharing.ordinal, size as u64).as_ptr()
+    (sharing.open().plugin.allocate)(HeapKind::Resident, sharing.ordinal, size as u64).as_ptr()
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_target_free(block: Pointer, device: c_int) {
-    match Device::sharing(|| device).map(|sharing| (sharing.plugin.release)(DeviceAddr::from_ptr(block))) {
+pub unsafe extern "C" fn omp_target_free(block: Pointer, device: c_int) {
+    // SAFETY: the program has finished with the block.
+    let release = |sharing: &Device| unsafe { (sharing.plugin.release)(DeviceAddr::from_ptr(block)) };
+    match Device::sharing(|| device).map(release) {
         Some(Outcome::Done) => {}
         Some(Outcome::Failed) => fatal(format_args!("error in freeing device memory block at {block:p}")),
         // SAFETY: the caller's own call.
-        Some(Outcome::Unsupported) | None => unsafe { libgomp::omp_target_free(block, device) },
+        Some(Outcome::Unsupported) | None => unsafe { served().omp_target_free(block, device) },
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_target_is_accessible(address: usize, size: usize, device: c_int) -> c_int {
+pub unsafe extern "C" fn omp_target_is_accessible(address: usize, size: usize, device: c_int) -> c_int {
     let (start, len) = (DeviceAddr(address as u64), size as u64);
     match Device::numbered(device) {
         Some(_) if !start.begins_a_range(len) => 0,
         Some(ours) => (ours.open().plugin.is_accessible)(ours.ordinal, start, len).into(),
         // SAFETY: the caller's own call.
-        None => unsafe { libgomp::omp_target_is_accessible(address, size, device) },
+        None => unsafe { served().omp_target_is_accessible(address, size, device) },
     }
 }
 
 /// Up to libgomp 15 everything is present on a sharing device. On 16 only what has a copy is.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_target_is_present(address: usize, device: c_int) -> c_int {
+pub unsafe extern "C" fn omp_target_is_present(address: usize, device: c_int) -> c_int {
     // SAFETY: the caller's own call.
-    let present = unsafe { libgomp::omp_target_is_present(address, device) };
+    let present = unsafe { served().omp_target_is_present(address, device) };
     match Device::sharing(|| device) {
         Some(_) if address != 0 && !reports_only_copies() => 1,
         Some(_) if is_link_variable(address) => 0,
@@ -56,10 +56,9 @@ unsafe extern "C" fn omp_target_is_present(address: usize, device: c_int) -> c_i
 }
 
 /// libgomp 13 and 14 call this themselves, to find a device's ICVs, so their answer comes first.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_get_mapped_ptr(address: usize, device: c_int) -> usize {
+pub unsafe extern "C" fn omp_get_mapped_ptr(address: usize, device: c_int) -> usize {
     // SAFETY: the caller's own call.
-    let mapped = unsafe { libgomp::omp_get_mapped_ptr(address, device) };
+    let mapped = unsafe { served().omp_get_mapped_ptr(address, device) };
     match Device::sharing(|| device) {
         Some(_) if mapped != 0 && !is_link_variable(address) => mapped,
         Some(_) if reports_only_copies() => 0,
@@ -70,15 +69,14 @@ unsafe extern "C" fn omp_get_mapped_ptr(address: usize, device: c_int) -> usize 
 
 /// A program that did not ask for sharing expects what it has mapped to be present.
 fn reports_only_copies() -> bool {
-    libgomp::release() >= 16 && images::requires().needs_shared_memory()
+    served().has(Ability::PRESENT_MEANS_COPIED) && images::requires().needs_shared_memory()
 }
 
 fn is_link_variable(address: usize) -> bool {
     images::variable_at(address).is_some_and(|variable| variable.is_link())
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_target_associate_ptr(
+pub unsafe extern "C" fn omp_target_associate_ptr(
     host: usize,
     on_device: usize,
     size: usize,
@@ -90,19 +88,18 @@ unsafe extern "C" fn omp_target_associate_ptr(
         return libc::EINVAL;
     }
     // SAFETY: the caller's own call.
-    let status = unsafe { libgomp::omp_target_associate_ptr(host, on_device, size, offset, device) };
+    let status = unsafe { served().omp_target_associate_ptr(host, on_device, size, offset, device) };
     if let Some(sharing) =
-        sharing.filter(|sharing| status == 0 && sharing.standing(host, false) != Standing::Fixed)
+        sharing.filter(|sharing| status == 0 && sharing.residence(host, false) != Residence::Fixed)
     {
         lock(&sharing.associations).insert(host, host.saturating_add(size));
     }
     status
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_target_disassociate_ptr(host: usize, device: c_int) -> c_int {
+pub unsafe extern "C" fn omp_target_disassociate_ptr(host: usize, device: c_int) -> c_int {
     // SAFETY: the caller's own call.
-    let status = unsafe { libgomp::omp_target_disassociate_ptr(host, device) };
+    let status = unsafe { served().omp_target_disassociate_ptr(host, device) };
     if let Some(sharing) = Device::sharing(|| device).filter(|_| status == 0) {
         lock(&sharing.associations).remove(&host);
     }
@@ -128,13 +125,12 @@ fn as_one_device_and_the_host(to: (Pointer, c_int), from: (Pointer, c_int)) -> (
 
 macro_rules! copy_routine {
     ($name:ident($($before:ident: $before_type:ty),*; $($after:ident: $after_type:ty),*)) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(
+        pub unsafe extern "C" fn $name(
             to: Pointer, from: Pointer, $($before: $before_type,)* to_device: c_int, from_device: c_int, $($after: $after_type),*
         ) -> c_int {
             let (to_device, from_device) = as_one_device_and_the_host((to, to_device), (from, from_device));
             // SAFETY: the caller's own call, with equivalent devices.
-            unsafe { libgomp::$name(to, from, $($before,)* to_device, from_device, $($after),*) }
+            unsafe { served().$name(to, from, $($before,)* to_device, from_device, $($after),*) }
         }
     };
 }

@@ -4,17 +4,19 @@
 //! An item is *held*: it is mapped alone just before its construct, which then finds it present, and
 //! is let go just after. Reference counts make the copies come out as they would have.
 
+#![expect(non_snake_case, reason = "they have libgomp's names")]
+
 use std::ffi::{c_int, c_uint};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use gompx_common::settings;
+use gompx_common::base::settings;
+use gompx_common::link::Construct;
 
-use crate::constructs::EXIT_DATA;
 use crate::devices::Device;
-use crate::libgomp::{self, Pointer};
-use crate::maps::{Columns, ITERATOR, List, kind};
+use crate::maps::{Columns, EXIT_DATA, ITERATOR, List, kind};
 use crate::plugins;
+use crate::runtime::{Pointer, Runtime, served};
 
 /// What a plugin's blocks are aligned to, as a power of two.
 const ALIGNMENT_LOG2: u16 = 8;
@@ -63,29 +65,20 @@ impl Item {
 
     /// Runs `map`, which maps the item alone if it is not present.
     fn map_exactly(self, map: impl FnOnce()) {
-        let expect = |padded: usize, exact: usize| {
-            plugins::in_use().iter().for_each(|plugin| (plugin.expect_block)(padded as u64, exact as u64));
-        };
+        // SAFETY: neither description has a table.
+        let describe =
+            |it| plugins::in_use().iter().for_each(|plugin| unsafe { (plugin.describe_construct)(it) });
         // GCC makes an atomic operation on a byte from ones on the 4-byte word around it.
-        expect(self.size + SLACK, self.size.next_multiple_of(4));
+        let [padded_bytes, used_bytes] =
+            [self.size + SLACK, self.size.next_multiple_of(4)].map(|it| it as u64);
+        describe(Construct { padded_bytes, used_bytes, ..Construct::PLAIN });
         map();
-        expect(0, 0);
+        describe(Construct::PLAIN);
     }
 
-    fn pass_to_openmp(mut self, device: c_int, kind: u8, flags: c_uint) {
-        let (kind, no_depend) = (kind.into(), std::ptr::null_mut());
-        // SAFETY: the range is one that the program is mapping, and the arrays have one element.
-        unsafe {
-            libgomp::GOMP_target_enter_exit_data(
-                device,
-                1,
-                &mut self.address,
-                &self.size,
-                &kind,
-                flags,
-                no_depend,
-            )
-        };
+    fn pass_to_openmp(self, device: c_int, kind: u8, flags: c_uint) {
+        // SAFETY: the range is one that the program is mapping.
+        unsafe { List::from_iter([(self.address, self.size, kind.into())]).enter_or_exit(device, flags) }
     }
 }
 
@@ -130,7 +123,7 @@ impl Held {
     pub unsafe fn new(device: &Device, items: Vec<Item>, depend: Pointer) -> Self {
         if !depend.is_null() {
             // SAFETY: by the caller.
-            unsafe { libgomp::GOMP_taskwait_depend(depend) };
+            unsafe { served().GOMP_taskwait_depend(depend) };
         }
         for item in &items {
             // An implicit map of an object that is partly present means that part.
@@ -154,8 +147,7 @@ impl Held {
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn GOACC_data_start(
+pub unsafe extern "C" fn GOACC_data_start(
     inverted_flags: c_int,
     count: usize,
     addresses: *mut usize,
@@ -169,11 +161,11 @@ unsafe extern "C" fn GOACC_data_start(
         let items =
             if is_held { Item::all_of(List::read(count, addresses, sizes, kinds)) } else { Vec::new() };
         for item in &items {
-            let map = if item.goes(kind::TO) { libgomp::acc_copyin } else { libgomp::acc_create };
-            item.map_exactly(|| _ = map(item.address, item.size));
+            let map = if item.goes(kind::TO) { Runtime::acc_copyin } else { Runtime::acc_create };
+            item.map_exactly(|| _ = map(served(), item.address, item.size));
         }
-        libgomp::GOACC_data_start(inverted_flags, count, addresses, sizes, kinds);
-        items.iter().for_each(|item| libgomp::acc_delete(item.address, item.size));
+        served().GOACC_data_start(inverted_flags, count, addresses, sizes, kinds);
+        items.iter().for_each(|item| served().acc_delete(item.address, item.size));
     }
 }
 

@@ -1,9 +1,9 @@
 //! What the runtime says of each GPU.
 
-use gompx_common::capability::{DeviceInfo, MemoryTraits};
+use gompx_common::base::error::{Error, Result};
 use gompx_common::debug;
-use gompx_common::driver::Names;
-use gompx_common::error::{Error, Result};
+use gompx_common::driver::{Names, PciAddress};
+use gompx_common::sharing::{DeviceInfo, MemoryTraits};
 
 use crate::hsa::*;
 use crate::kernel::Capacity;
@@ -108,6 +108,7 @@ fn describe(
         integrated: is_apu,
         coherent: is_apu,
         memory,
+        kernels_lock_managed_memory: false,
         sharing_reason: sharing_reason(target.xnack, is_apu).into(),
         features: features.into_iter().filter_map(|(name, present)| present.then_some(name)).collect(),
     };
@@ -122,6 +123,13 @@ fn describe(
         host_pool: host_pool.handle,
     };
     Ok(Some((agent, device)))
+}
+
+pub fn pci_address(hsa: &Hsa, agent: &Agent) -> Result<PciAddress> {
+    let number =
+        |attribute| get_info!(hsa, hsa_agent_get_info(agent.handle, attribute)).map(|it| it.number() as u32);
+    let (domain, packed) = (number(HSA_AMD_AGENT_INFO_DOMAIN)?, number(HSA_AMD_AGENT_INFO_BDFID)?);
+    Ok(PciAddress { domain, bus: packed >> 8 & 0xff, device: packed >> 3 & 0x1f, function: packed & 7 })
 }
 
 pub fn openacc_names(hsa: &Hsa, agent: &Agent) -> Result<Names> {

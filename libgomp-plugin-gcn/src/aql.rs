@@ -5,9 +5,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{ptr, thread};
 
-use gompx_common::error::Result;
-use gompx_common::sync::lock;
-use gompx_common::{call, log};
+use gompx_common::base::error::Result;
+use gompx_common::base::log;
+use gompx_common::base::sync::lock;
+use gompx_common::call;
 
 use crate::hsa::*;
 

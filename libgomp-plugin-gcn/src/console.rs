@@ -5,10 +5,10 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gompx_capi::gomp::{gomp_gcn_output, gomp_gcn_output_slot};
-use gompx_common::address::DeviceAddr;
-use gompx_common::driver::{Ending, HostCall};
-use gompx_common::error::{Error, Result};
-use gompx_common::log;
+use gompx_common::base::address::DeviceAddr;
+use gompx_common::base::error::{Error, Result};
+use gompx_common::base::log;
+use gompx_common::driver::{Completion, ReverseOffload};
 
 use crate::agent::Agent;
 use crate::hsa::Hsa;
@@ -57,7 +57,7 @@ impl Console {
     /// Prints what the kernel has written. A full ring blocks it, so this is called while it runs.
     /// Once it has ended there is no `host` to call, and a slot that is claimed but not written never will be.
     #[inline]
-    pub fn drain(&self, host: Option<&dyn Fn(HostCall) -> Result<()>>) -> Result<()> {
+    pub fn drain(&self, host: Option<&dyn Fn(ReverseOffload) -> Result<()>>) -> Result<()> {
         let block = self.block();
         let (first, produced) = (word!(block, consumed).load(Relaxed), word!(block, produced).load(Acquire));
         if produced > first { self.drain_slots(first, produced, host) } else { Ok(()) }
@@ -68,7 +68,7 @@ impl Console {
         &self,
         first: u32,
         produced: u32,
-        host: Option<&dyn Fn(HostCall) -> Result<()>>,
+        host: Option<&dyn Fn(ReverseOffload) -> Result<()>>,
     ) -> Result<()> {
         let block = self.block();
         for index in first..produced.min(first.saturating_add(SLOTS)) {
@@ -95,7 +95,7 @@ impl Console {
     }
 
     /// How the kernel ended, if it has called `exit` or `abort`, or else `Returned`.
-    pub fn ending(&self) -> Result<Ending> {
+    pub fn completion(&self) -> Result<Completion> {
         decode_exit_word(word!(self.block(), exit_word).load(Acquire))
     }
 
@@ -104,10 +104,10 @@ impl Console {
     }
 }
 
-fn host_call(slot: &gomp_gcn_output_slot) -> HostCall {
+fn host_call(slot: &gomp_gcn_output_slot) -> ReverseOffload {
     let [function, count, addresses, sizes, kinds, device, ..] = slot.value;
     let [addresses, sizes, kinds] = [addresses, sizes, kinds].map(DeviceAddr);
-    HostCall { function, count, addresses, sizes, kinds, device: device as i32 }
+    ReverseOffload { function, count, addresses, sizes, kinds, device: device as i32 }
 }
 
 /// Through C's `stdout`, so that it stays in order with the host's own `printf`.
@@ -125,11 +125,11 @@ fn print(slot: &gomp_gcn_output_slot) {
     }
 }
 
-fn decode_exit_word(word: u32) -> Result<Ending> {
+fn decode_exit_word(word: u32) -> Result<Completion> {
     let [status, signal, ..] = word.to_le_bytes();
     match (word >> 16, i32::from(signal)) {
-        (RUNNING, _) => Ok(Ending::Returned),
-        (EXITED, 0) => Ok(Ending::Exited(status)),
+        (RUNNING, _) => Ok(Completion::Returned),
+        (EXITED, 0) => Ok(Completion::Exited(status)),
         (EXITED, libc::SIGABRT) => Err(Error::Explained("device code called abort".into())),
         (EXITED, signal) => Err(Error::Explained(format!("device code raised signal {signal}"))),
         _ => Err(Error::Explained(format!(
@@ -145,8 +145,8 @@ mod tests {
     #[test]
     fn exit_words() {
         let decode = |word| decode_exit_word(word).map_err(|error| error.to_string());
-        assert_eq!(decode(0xcafe_0000), Ok(Ending::Returned));
-        assert_eq!(decode(0xffff_0003), Ok(Ending::Exited(3)));
+        assert_eq!(decode(0xcafe_0000), Ok(Completion::Returned));
+        assert_eq!(decode(0xffff_0003), Ok(Completion::Exited(3)));
         assert_eq!(decode(0xffff_0600), Err("device code called abort".into()));
         assert!(decode(0).unwrap_err().contains("overwritten"));
     }

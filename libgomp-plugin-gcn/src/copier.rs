@@ -3,11 +3,12 @@
 use std::ffi::c_void;
 use std::sync::Mutex;
 
-use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
-use gompx_common::error::Result;
-use gompx_common::rectangle::Rectangle;
-use gompx_common::sync::lock;
-use gompx_common::{call, debug, ring};
+use gompx_common::base::address::{DeviceAddr, HostSource, HostTarget, Span};
+use gompx_common::base::error::Result;
+use gompx_common::base::sync::lock;
+use gompx_common::driver::rectangle::Rectangle;
+use gompx_common::memory::ring;
+use gompx_common::{call, debug};
 
 use crate::agent::Agent;
 use crate::host_memory::HostMemory;
@@ -19,7 +20,7 @@ use crate::signal::Signal;
 
 /// The runtime locks and unlocks ordinary host memory for each copy, at the cost of two system
 /// calls, so small ones go through a buffer that stays pinned.
-pub struct Copier {
+pub struct HsaCopier {
     hsa: &'static Hsa,
     host_memory: &'static HostMemory,
     staging: Mutex<Buffer>,
@@ -37,7 +38,8 @@ struct Queued {
     last: Option<usize>,
 }
 
-impl Copier {
+/// The unsafe methods have the contracts of their namesakes in [`Copier`](gompx_common::driver::Copier).
+impl HsaCopier {
     pub fn new(hsa: &'static Hsa, host_memory: &'static HostMemory, agent: &'static Agent) -> Result<Self> {
         let staging_len = SETTINGS.staging_limit.max(256 << 10);
         Ok(Self {
@@ -50,7 +52,7 @@ impl Copier {
         })
     }
 
-    pub fn upload_later(&self, to: DeviceAddr, from: HostSource, slot: usize) -> Result<()> {
+    pub unsafe fn upload_later(&self, to: DeviceAddr, from: HostSource, slot: usize) -> Result<()> {
         let mut queued = lock(&self.queued);
         while queued.signals.len() < ring::SLOTS {
             queued.signals.push(Signal::new(self.hsa)?);
@@ -106,7 +108,7 @@ impl Copier {
         Ok(copied.inspect_err(|error| debug!("copying row by row: {error}")).unwrap_or(false))
     }
 
-    pub fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
+    pub unsafe fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
         // SAFETY: `from` is readable.
         let direct = || unsafe { self.copy(to.as_ptr(), from.as_ptr(), from.size()) };
         // The direct copy fails on a read-only page, such as a constant's, which cannot be locked.
@@ -138,13 +140,13 @@ impl Copier {
         Ok(())
     }
 
-    pub fn copy_on_device(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
+    pub unsafe fn copy_on_device(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
         // SAFETY: both ranges have been checked against their allocations.
         unsafe { self.copy(to.as_ptr(), from.as_ptr(), len as usize) }
     }
 
     /// The runtime fills only aligned words, so the ends are copied.
-    pub fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()> {
+    pub unsafe fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()> {
         let head = (to.0.wrapping_neg() % 4).min(len);
         let words = (len - head) / 4;
         if words > 0 {
@@ -154,8 +156,11 @@ impl Copier {
             unsafe { call!(self.hsa, hsa_amd_memory_fill(start, word, words as usize)) }?;
         }
         let tail = head + 4 * words;
-        self.upload(to, HostSource::of(&[byte; 3][..head as usize]))?;
-        self.upload(to.offset(tail), HostSource::of(&[byte; 3][..(len - tail) as usize]))
+        // SAFETY: both ends are within the caller's range.
+        unsafe {
+            self.upload(to, HostSource::of(&[byte; 3][..head as usize]))?;
+            self.upload(to.offset(tail), HostSource::of(&[byte; 3][..(len - tail) as usize]))
+        }
     }
 
     fn goes_direct(&self, host: *const c_void, len: usize) -> bool {

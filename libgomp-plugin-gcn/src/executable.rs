@@ -3,10 +3,11 @@
 use std::ffi::{CStr, CString};
 use std::ptr;
 
-use gompx_common::address::{DeviceAddr, Span};
-use gompx_common::error::Result;
-use gompx_common::image::{Format, GcnKernel};
-use gompx_common::{call, log};
+use gompx_common::abi::image::{Format, GcnKernel};
+use gompx_common::base::address::{DeviceAddr, Span};
+use gompx_common::base::error::Result;
+use gompx_common::base::log;
+use gompx_common::call;
 
 use crate::hsa::*;
 use crate::kernel::Kernel;

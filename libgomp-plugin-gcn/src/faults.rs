@@ -8,9 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once};
 use std::time::Duration;
 
-use gompx_common::error::{BAD_ACCESS_ADVICE, Error, Result};
-use gompx_common::sync::lock;
-use gompx_common::{call, log, thread};
+use gompx_common::base::error::{BAD_ACCESS_ADVICE, Error, Result};
+use gompx_common::base::log;
+use gompx_common::base::sync::lock;
+use gompx_common::base::thread::Thread;
+use gompx_common::call;
 
 use crate::hsa::*;
 
@@ -96,7 +98,7 @@ unsafe extern "C" fn on_event(event: *const hsa_amd_event_t, _: *mut c_void) -> 
             watched.agent == fault.agent.handle
         })
     });
-    if is_ours && thread::spawn("gompx-fault", end_the_process).is_ok() {
+    if is_ours && Thread::spawn(c"gompx-fault", end_the_process).is_ok() {
         HSA_STATUS_SUCCESS
     } else {
         HSA_STATUS_ERROR

@@ -3,22 +3,23 @@
 use std::ffi::CStr;
 use std::sync::Mutex;
 
-use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
-use gompx_common::capability::Requires;
-use gompx_common::driver::{Advice, Allocator, Ending, Foreign, Gpu, HostCall, Launch, Loaded, Named, Names};
-use gompx_common::error::{Error, Result};
-use gompx_common::image::{GcnCode, Image};
-use gompx_common::interop::{Interop, Runtime};
-use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
-use gompx_common::rectangle::Rectangle;
-use gompx_common::settings;
-use gompx_common::sync::lock;
+use gompx_common::abi::image::{GcnCode, Image};
+use gompx_common::abi::launch::{Dimensions, Geometry, Request, Shape};
+use gompx_common::abi::requires::Requires;
+use gompx_common::base::address::{DeviceAddr, HostSource, HostTarget, Span};
+use gompx_common::base::error::{Error, Result};
+use gompx_common::base::settings;
+use gompx_common::base::sync::lock;
+use gompx_common::driver::interop::{Interop, Runtime};
+use gompx_common::driver::rectangle::Rectangle;
+use gompx_common::driver::{
+    Addresses, Advice, Allocator, Completion, Copier, Foreign, Gpu, Interfaces, Launch, Launcher, Loaded,
+    Loader, Named, Names, ServeOnHost,
+};
 
-use crate::Gcn;
 use crate::agent::{self, Agent};
-use crate::copier::Copier;
+use crate::copier::HsaCopier;
 use crate::executable::{self, Executable};
-use crate::host_memory;
 use crate::hsa::{HSA_AMD_AGENT_INFO_MEMORY_AVAIL, get_info};
 use crate::interop::AmdInterop;
 use crate::kernel::Kernel;
@@ -26,11 +27,12 @@ use crate::memory::{self, Buffer};
 use crate::queue::Queue;
 use crate::settings::SETTINGS;
 use crate::target::Target;
+use crate::{Gcn, host_memory};
 
 pub struct HsaGpu {
     driver: &'static Gcn,
     agent: &'static Agent,
-    copier: Copier,
+    copier: HsaCopier,
     /// Idle ones. Each kernel in flight has its own.
     queues: Mutex<Vec<Queue>>,
 }
@@ -42,12 +44,12 @@ pub struct Module {
 }
 
 impl HsaGpu {
-    pub fn open(driver: &'static Gcn, index: usize) -> Result<Self> {
+    pub(crate) fn open(driver: &'static Gcn, index: usize) -> Result<Self> {
         let (hsa, agent) = (&driver.hsa, &driver.agents[index]);
         Ok(Self {
             driver,
             agent,
-            copier: Copier::new(hsa, &driver.host_memory, agent)?,
+            copier: HsaCopier::new(hsa, &driver.host_memory, agent)?,
             queues: Mutex::new(vec![Queue::new(hsa, agent)?]),
         })
     }
@@ -93,7 +95,8 @@ impl HsaGpu {
         let heap = Buffer::on_device(&self.driver.hsa, self.agent, SETTINGS.heap_bytes).map_err(|error| {
             error.during("no room for its heap; GCN_HEAP_SIZE can make that smaller".into())
         })?;
-        self.upload(heap.start, HostSource::of(&[SETTINGS.heap_bytes]))?;
+        // SAFETY: the memory is new.
+        unsafe { self.upload(heap.start, HostSource::of(&[SETTINGS.heap_bytes])) }?;
         Ok(heap)
     }
 
@@ -106,7 +109,7 @@ impl HsaGpu {
     }
 }
 
-impl Allocator for HsaGpu {
+impl Allocator for &HsaGpu {
     fn allocate(&self, len: u64) -> Result<DeviceAddr> {
         memory::allocate(&self.driver.hsa, self.agent.device_pool, len)
     }
@@ -124,7 +127,7 @@ impl Allocator for HsaGpu {
 
 impl Gpu for HsaGpu {
     /// Every HSA call names its agent.
-    type Entered<'a> = ();
+    type Entered<'a> = &'a Self;
     type Code<'a> = GcnCode<'a>;
     type Module = Module;
     type Kernel = Kernel;
@@ -134,15 +137,38 @@ impl Gpu for HsaGpu {
     const INDIRECT_TABLE: &'static CStr = c".offload_ind_func_table";
     const REVERSE_TABLE: &'static CStr = c".offload_func_table";
     const WAITS_FOR_ALL_KERNELS: bool = false;
+    const ARGUMENTS_ON_HOST: bool = true;
 
-    fn enter(&self) -> Result<()> {
-        Ok(())
+    fn enter(&self) -> Result<&Self> {
+        Ok(self)
+    }
+
+    fn stays_selected(_: &&Self) -> bool {
+        true
+    }
+
+    unsafe fn reenter(&self) -> &Self {
+        self
     }
 
     fn close(self) -> Result<()> {
         Ok(())
     }
 
+    fn geometry(&self, kernel: &Kernel, request: Request) -> Geometry {
+        kernel.geometry(request, &self.agent.capacity, &SETTINGS)
+    }
+
+    fn largest_geometry(&self) -> Geometry {
+        self.agent.capacity.largest_geometry()
+    }
+
+    fn scratch_bytes(&self, kernel: &Kernel, shape: Shape) -> u64 {
+        kernel.scratch_bytes(shape, &SETTINGS)
+    }
+}
+
+impl Addresses for &HsaGpu {
     fn foreign_allocation(&self, address: DeviceAddr) -> Result<Foreign> {
         Ok(match memory::find_allocation(&self.driver.hsa, self.agent, address)? {
             Some((block, _)) => Foreign::Within(block),
@@ -152,8 +178,8 @@ impl Gpu for HsaGpu {
     }
 
     fn reaches_foreign(&self, start: DeviceAddr, len: u64) -> Result<bool> {
-        let admitted = self.driver.host_memory.chunk(start).map(|chunk| (chunk, true));
-        let found = memory::find_allocation(&self.driver.hsa, self.agent, start)?.or(admitted);
+        let registered = self.driver.host_memory.chunk(start).map(|chunk| (chunk, true));
+        let found = memory::find_allocation(&self.driver.hsa, self.agent, start)?.or(registered);
         Ok(match found {
             Some((block, is_reached)) => is_reached && block.holds(start, len),
             None => self.is_granted(Span { start, len }),
@@ -176,25 +202,31 @@ impl Gpu for HsaGpu {
         }
         host_memory::advise(hsa, self.agent, range, advice).map(|()| true)
     }
+}
 
-    fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
-        self.copier.upload(to, from)
+impl Copier for &HsaGpu {
+    unsafe fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { self.copier.upload(to, from) }
     }
 
-    fn upload_later(&self, to: DeviceAddr, from: HostSource, slot: usize) -> Result<()> {
-        self.copier.upload_later(to, from, slot)
+    unsafe fn upload_later(&self, to: DeviceAddr, from: HostSource, slot: usize) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { self.copier.upload_later(to, from, slot) }
     }
 
     fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
         self.copier.download(to, from)
     }
 
-    fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
-        self.copier.copy_on_device(to, from, len)
+    unsafe fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { self.copier.copy_on_device(to, from, len) }
     }
 
-    fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()> {
-        self.copier.fill(to, byte, len)
+    unsafe fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { self.copier.fill(to, byte, len) }
     }
 
     unsafe fn copy_rectangle(&self, rectangle: &Rectangle) -> Result<bool> {
@@ -211,11 +243,13 @@ impl Gpu for HsaGpu {
         Buffer::on_host(&self.driver.hsa, std::slice::from_ref(self.agent), len as usize).map(Buffer::leak)
     }
 
-    fn free_pinned(&self, start: DeviceAddr) -> Result<()> {
+    unsafe fn free_pinned(&self, start: DeviceAddr) -> Result<()> {
         memory::free(&self.driver.hsa, start)
     }
+}
 
-    fn load(&self, image: &Image<GcnCode>) -> Result<Loaded<Self>> {
+impl Loader<HsaGpu> for &HsaGpu {
+    fn load(&self, image: &Image<GcnCode>) -> Result<Loaded<HsaGpu>> {
         let (executable, heap) = (self.load_code(image.code.elf)?, self.new_heap()?);
         let low_latency_bytes =
             settings::low_latency_pool(self.agent.capacity.lds_bytes)?.or(SETTINGS.lds_bytes);
@@ -244,11 +278,9 @@ impl Gpu for HsaGpu {
     fn variable(&self, code: &GcnCode, module: &Module, name: &CStr) -> Result<Option<Span>> {
         executable::exports(code.elf, name).then(|| module.executable.variable(name)).transpose()
     }
+}
 
-    fn geometry(&self, kernel: &Kernel, request: Request) -> Geometry {
-        kernel.geometry(request, &self.agent.capacity, &SETTINGS)
-    }
-
+impl Launcher<HsaGpu> for &HsaGpu {
     fn dimensions(
         &self,
         named: &Named<Kernel>,
@@ -258,31 +290,29 @@ impl Gpu for HsaGpu {
         Ok(named.kernel.dimensions(request, defaults, &self.agent.capacity, &SETTINGS))
     }
 
-    fn scratch_bytes(&self, kernel: &Kernel, shape: Shape) -> u64 {
-        kernel.scratch_bytes(shape, &SETTINGS)
-    }
-
     fn on_chip_bytes(&self, kernel: &Kernel, shape: Shape) -> u32 {
         kernel.lds_for(shape.geometry(), &self.agent.capacity)
     }
 
-    fn run(&self, kernel: &Kernel, launch: Launch, host: &dyn Fn(HostCall) -> Result<()>) -> Result<Ending> {
+    unsafe fn run(&self, kernel: &Kernel, launch: Launch, host: ServeOnHost) -> Result<Completion> {
         let idle = lock(&self.queues).pop();
         let mut queue = idle.map_or_else(|| Queue::new(&self.driver.hsa, self.agent), Ok)?;
-        let ending = queue.run(
+        let completion = queue.run(
             &kernel.dispatch(launch, &self.agent.capacity, &SETTINGS),
             self.copier.last_upload(),
             host,
         );
-        if ending.is_ok() {
+        if completion.is_ok() {
             lock(&self.queues).push(queue);
         } else {
             // Some of the kernel's waves may still use it.
             std::mem::forget(queue);
         }
-        ending
+        completion
     }
+}
 
+impl Interfaces for &HsaGpu {
     fn openacc_names(&self) -> Result<Names> {
         agent::openacc_names(&self.driver.hsa, self.agent)
     }

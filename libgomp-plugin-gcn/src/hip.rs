@@ -3,8 +3,9 @@
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 
-use gompx_common::error::{Error, Result};
-use gompx_common::{call, debug, function_table, library, log, settings};
+use gompx_common::base::error::{Error, Result};
+use gompx_common::base::{library, log, settings};
+use gompx_common::{call, debug, function_table};
 
 type Status = c_int;
 

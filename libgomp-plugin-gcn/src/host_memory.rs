@@ -3,13 +3,12 @@
 use std::ptr;
 use std::sync::Mutex;
 
-use gompx_common::address::{DeviceAddr, Span};
+use gompx_common::base::address::{DeviceAddr, Span};
+use gompx_common::base::error::{Error, Result};
+use gompx_common::base::spans::Spans;
+use gompx_common::base::sync::lock;
 use gompx_common::call;
-use gompx_common::driver::{Advice, Location};
-use gompx_common::error::{Error, Result};
-use gompx_common::link::SharedKind;
-use gompx_common::pool::Spans;
-use gompx_common::sync::lock;
+use gompx_common::driver::{Advice, HeapKind, Location};
 
 use crate::agent::Agent;
 use crate::hsa::*;
@@ -24,12 +23,12 @@ pub struct HostMemory {
 }
 
 impl HostMemory {
-    pub fn admit(&self, hsa: &Hsa, agents: &[Agent], kind: SharedKind, chunk: Span) -> Result<()> {
+    pub fn register(&self, hsa: &Hsa, agents: &[Agent], kind: HeapKind, chunk: Span) -> Result<()> {
         // Without SVM, locked pages get another address on the GPU.
         if !agents.iter().all(|agent| agent.has_svm) {
             return Err(Error::Explained("not every visible AMD GPU has SVM".into()));
         }
-        if kind == SharedKind::Pinned {
+        if kind == HeapKind::Pinned {
             pin(hsa, agents[0].host_pool, chunk)?;
         } else {
             let access =
@@ -40,15 +39,15 @@ impl HostMemory {
         Ok(())
     }
 
-    /// For pages that cannot be admitted. A fine-grained pool has one address everywhere, but cannot migrate.
+    /// For pages that cannot be registered. A fine-grained pool has one address everywhere, but cannot migrate.
     pub fn allocate(
         &self,
         hsa: &'static Hsa,
         agents: &[Agent],
-        kind: SharedKind,
+        kind: HeapKind,
         len: u64,
     ) -> Result<DeviceAddr> {
-        if kind != SharedKind::Pinned {
+        if kind != HeapKind::Pinned {
             return Err(Error::Explained(
                 "managed memory needs SVM on every visible AMD GPU, or XNACK".into(),
             ));
@@ -64,9 +63,9 @@ impl HostMemory {
     }
 
     /// SVM attributes end with the mapping.
-    pub fn dismiss(&self, hsa: &Hsa, kind: SharedKind, chunk: Span) -> Result<()> {
+    pub fn unregister(&self, hsa: &Hsa, kind: HeapKind, chunk: Span) -> Result<()> {
         lock(self.of_kind(kind)).remove(chunk.start);
-        if kind == SharedKind::Pinned { unpin(hsa, chunk) } else { Ok(()) }
+        if kind == HeapKind::Pinned { unpin(hsa, chunk) } else { Ok(()) }
     }
 
     pub fn is_pinned(&self, address: DeviceAddr) -> bool {
@@ -78,8 +77,8 @@ impl HostMemory {
         [&self.pinned, &self.managed].into_iter().find_map(|chunks| lock(chunks).containing(address))
     }
 
-    fn of_kind(&self, kind: SharedKind) -> &Mutex<Spans> {
-        if kind == SharedKind::Pinned { &self.pinned } else { &self.managed }
+    fn of_kind(&self, kind: HeapKind) -> &Mutex<Spans> {
+        if kind == HeapKind::Pinned { &self.pinned } else { &self.managed }
     }
 }
 

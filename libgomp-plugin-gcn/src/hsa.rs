@@ -4,8 +4,10 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
 pub use gompx_capi::hsa::*;
-use gompx_common::error::{Error, Result, Unavailable};
-use gompx_common::{function_table, library, settings};
+use gompx_common::abi::vendor::Vendor;
+use gompx_common::base::error::{Error, Result, Unavailable};
+use gompx_common::base::{library, settings};
+use gompx_common::function_table;
 
 type Status = hsa_status_t;
 pub type Visitor<T> = Option<unsafe extern "C" fn(T, *mut c_void) -> Status>;
@@ -85,7 +87,7 @@ hsa_functions! {
 impl Hsa {
     /// `wants_xnack` is asked only if the user has not decided.
     pub fn start(wants_xnack: impl FnOnce() -> bool) -> Result<Self, Unavailable> {
-        let name = settings::text(c"HSA_RUNTIME_LIB").unwrap_or_else(|| "libhsa-runtime64.so.1".into());
+        let name = settings::text(c"HSA_RUNTIME_LIB").unwrap_or_else(|| Vendor::AMD.driver_file().into());
         let hsa = Self::resolve(library::open(&name)?)?;
         if settings::text(c"HSA_XNACK").is_none() && wants_xnack() {
             // SAFETY: it races with other threads' `getenv`, but the runtime can be asked in no other way.

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
 
-use gompx_common::error::Result;
-use gompx_common::interop::{Interop, Runtime, Value};
+use gompx_common::base::error::Result;
+use gompx_common::driver::interop::{Interop, Runtime, Value};
 
 use crate::agent::Agent;
 use crate::aql::AqlQueue;

@@ -1,10 +1,10 @@
 //! GCC's launch contract for gcn.
 
 use gompx_capi::gomp::gomp_gcn_kernargs;
-use gompx_common::address::DeviceAddr;
+use gompx_common::abi::image::Format;
+use gompx_common::abi::launch::{Dimensions, Geometry, Request, Shape};
+use gompx_common::base::address::DeviceAddr;
 use gompx_common::driver::Launch;
-use gompx_common::image::Format;
-use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
 
 use crate::isa::Isa;
 use crate::settings::Settings;
@@ -32,6 +32,12 @@ pub struct Capacity {
     pub lanes_per_team: u32,
     pub lds_bytes: u32,
     pub isa: &'static Isa,
+}
+
+impl Capacity {
+    pub fn largest_geometry(&self) -> Geometry {
+        Geometry { teams: 2 * self.compute_units, threads: MAX_THREADS }
+    }
 }
 
 pub struct Kernel {
@@ -242,7 +248,7 @@ mod tests {
         let lds = |format, teams, low_latency_bytes| {
             let launch = Launch {
                 shape: Shape::OpenMp(Geometry { teams, threads: 1 }),
-                aside: false,
+                is_non_blocking: false,
                 vars: DeviceAddr::NULL,
                 scratch: DeviceAddr::NULL,
             };

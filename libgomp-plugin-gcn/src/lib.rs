@@ -18,17 +18,13 @@ mod rectangle;
 mod settings;
 mod signal;
 
-use std::ffi::CStr;
-
-use gompx_capi::gomp;
-use gompx_common::address::{DeviceAddr, Span};
-use gompx_common::amdgcn::{isa, target};
-use gompx_common::capability::DeviceInfo;
-use gompx_common::driver::{Driver, OpenAccDialect};
-use gompx_common::error::{Result, Unavailable};
-use gompx_common::link::SharedKind;
-use gompx_common::program::LoadedObject;
-use gompx_common::sharing::Wish;
+use gompx_common::abi::amdgcn::{isa, target};
+use gompx_common::abi::program::LoadedObject;
+use gompx_common::abi::vendor::Vendor;
+use gompx_common::base::address::{DeviceAddr, Span};
+use gompx_common::base::error::{Result, Unavailable};
+use gompx_common::driver::{Driver, HeapKind, HostAllocator, PciAddress};
+use gompx_common::sharing::{DeviceInfo, UsmPreference};
 
 use self::agent::Agent;
 use self::gpu::HsaGpu;
@@ -46,21 +42,13 @@ struct Gcn {
 }
 
 impl Driver for Gcn {
-    const NAME: &'static CStr = c"gcn";
-    const TYPE: u32 = gomp::GOMP_TYPE_GCN;
-    const VENDOR: &'static CStr = c"AMD";
-    const OPENACC: OpenAccDialect = OpenAccDialect {
-        api: gomp::GOMP_ACC_API_OTHER,
-        freed_bytes: 0,
-        bad_free: "GCN fatal error: Could not free device memory\n\
-                   Runtime message: HSA_STATUS_ERROR_INVALID_ALLOCATION: The requested allocation is not valid.",
-    };
+    const VENDOR: &'static Vendor = Vendor::AMD;
 
     type Gpu = HsaGpu;
 
-    fn start(sharing: Wish) -> Result<Self, Unavailable> {
+    fn start(sharing: UsmPreference) -> Result<Self, Unavailable> {
         Self::find_gpus(sharing).map_err(|why| {
-            match gompx_common::settings::text(c"GCN_SUPPRESS_HOST_FALLBACK") {
+            match gompx_common::base::settings::text(c"GCN_SUPPRESS_HOST_FALLBACK") {
                 Some(_) => Unavailable::Fatal(format!("{why}, and GCN_SUPPRESS_HOST_FALLBACK is set")),
                 None => why,
             }
@@ -71,37 +59,43 @@ impl Driver for Gcn {
         &self.devices
     }
 
+    fn pci_address(&self, index: usize) -> Result<PciAddress> {
+        agent::pci_address(&self.hsa, &self.agents[index])
+    }
+
     fn open(&'static self, index: usize) -> Result<HsaGpu> {
         HsaGpu::open(self, index)
     }
+}
 
+impl HostAllocator for Gcn {
     const ALLOCATES_HOST_MEMORY: bool = false;
 
-    fn allocate_host(&'static self, kind: SharedKind, _: usize, len: u64) -> Result<DeviceAddr> {
+    fn allocate_host(&'static self, kind: HeapKind, _: usize, len: u64) -> Result<DeviceAddr> {
         self.host_memory.allocate(&self.hsa, &self.agents, kind, len)
     }
 
-    fn free_host(&'static self, _: SharedKind, _: usize, start: DeviceAddr) -> Result<()> {
+    unsafe fn free_host(&'static self, _: HeapKind, _: usize, start: DeviceAddr) -> Result<()> {
         self.host_memory.free(&self.hsa, start)
     }
 
-    fn admit(&'static self, kind: SharedKind, chunk: Span) -> Result<()> {
-        self.host_memory.admit(&self.hsa, &self.agents, kind, chunk)
+    unsafe fn register(&'static self, kind: HeapKind, chunk: Span) -> Result<()> {
+        self.host_memory.register(&self.hsa, &self.agents, kind, chunk)
     }
 
-    fn dismiss(&'static self, kind: SharedKind, chunk: Span) -> Result<()> {
-        self.host_memory.dismiss(&self.hsa, kind, chunk)
+    fn unregister(&'static self, kind: HeapKind, chunk: Span) -> Result<()> {
+        self.host_memory.unregister(&self.hsa, kind, chunk)
     }
 }
 
 impl Gcn {
-    fn find_gpus(sharing: Wish) -> Result<Self, Unavailable> {
+    fn find_gpus(sharing: UsmPreference) -> Result<Self, Unavailable> {
         let hsa = Hsa::start(|| match sharing {
-            Wish::None => false,
-            Wish::Preferred => !LoadedObject::all()
+            UsmPreference::None => false,
+            UsmPreference::Preferred => !LoadedObject::all()
                 .iter()
                 .any(|object| object.has_image_data(target::has_code_without_xnack)),
-            Wish::Required => true,
+            UsmPreference::Required => true,
         })?;
         let (agents, devices): (Vec<_>, _) = agent::find_all(&hsa)?.into_iter().unzip();
         if agents.is_empty() {

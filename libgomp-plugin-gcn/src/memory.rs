@@ -3,9 +3,10 @@
 use std::mem::ManuallyDrop;
 use std::ptr;
 
-use gompx_common::address::{DeviceAddr, Span};
-use gompx_common::error::Result;
-use gompx_common::{call, log};
+use gompx_common::base::address::{DeviceAddr, Span};
+use gompx_common::base::error::Result;
+use gompx_common::base::log;
+use gompx_common::call;
 
 use crate::agent::Agent;
 use crate::hsa::*;

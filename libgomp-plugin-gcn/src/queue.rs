@@ -1,8 +1,8 @@
 //! Runs one kernel at a time, with all that a dispatch needs made once.
 
 use gompx_capi::gomp::gomp_gcn_kernargs;
-use gompx_common::driver::{Ending, HostCall};
-use gompx_common::error::Result;
+use gompx_common::base::error::Result;
+use gompx_common::driver::{Completion, ReverseOffload};
 
 use crate::agent::Agent;
 use crate::aql::AqlQueue;
@@ -47,16 +47,16 @@ impl Queue {
         &mut self,
         dispatch: &Dispatch,
         after: Option<hsa_signal_t>,
-        host: &dyn Fn(HostCall) -> Result<()>,
-    ) -> Result<Ending> {
+        host: &dyn Fn(ReverseOffload) -> Result<()>,
+    ) -> Result<Completion> {
         let watch = Watch::new(self.agent, self.packets.handle);
         self.console.reset();
         self.submit(dispatch, after);
         let outcome = self.wait(&watch, host);
         self.console.drain(None)?;
         // `abort` ends in a trap, which says less than the exit word does.
-        match self.console.ending()? {
-            Ending::Returned => outcome.map(|()| Ending::Returned),
+        match self.console.completion()? {
+            Completion::Returned => outcome.map(|()| Completion::Returned),
             exited => Ok(exited),
         }
     }
@@ -88,7 +88,7 @@ impl Queue {
         }
     }
 
-    fn wait(&self, watch: &Watch, host: &dyn Fn(HostCall) -> Result<()>) -> Result<()> {
+    fn wait(&self, watch: &Watch, host: &dyn Fn(ReverseOffload) -> Result<()>) -> Result<()> {
         while !self.done.wait(self.poll_ticks) {
             self.console.drain(Some(host))?;
             watch.check(self.hsa)?;

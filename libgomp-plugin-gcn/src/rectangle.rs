@@ -1,10 +1,10 @@
 //! Copies of two and three dimensions. The copy engines reach only pinned host memory, and need
 //! whole words between rows, so the host's rows are packed into a buffer that has both.
 
-use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
+use gompx_common::base::address::{DeviceAddr, HostSource, HostTarget, Span};
+use gompx_common::base::error::Result;
 use gompx_common::call;
-use gompx_common::error::Result;
-use gompx_common::rectangle::{End, Rectangle};
+use gompx_common::driver::rectangle::{End, Rectangle};
 
 use crate::agent::Agent;
 use crate::hsa::*;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gompx_common::settings;
+use gompx_common::base::settings;
 
 pub struct Settings {
     pub teams: Option<u32>,

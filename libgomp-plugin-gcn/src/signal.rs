@@ -2,8 +2,9 @@
 
 use std::ptr;
 
-use gompx_common::error::Result;
-use gompx_common::{call, log};
+use gompx_common::base::error::Result;
+use gompx_common::base::log;
+use gompx_common::call;
 
 use crate::hsa::*;
 

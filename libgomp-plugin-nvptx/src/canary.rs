@@ -3,8 +3,8 @@
 //! The context's handle cannot: using a destroyed one is undefined, and after `cudaDeviceReset` the
 //! next runtime call starts the primary context again under the same handle.
 
-use gompx_common::address::DeviceAddr;
-use gompx_common::error::Result;
+use gompx_common::base::address::DeviceAddr;
+use gompx_common::base::error::Result;
 
 use crate::cuda::Cuda;
 use crate::cuda::PointerAttribute::CU_POINTER_ATTRIBUTE_BUFFER_ID;
@@ -21,7 +21,9 @@ impl Canary {
     /// In the current context.
     pub fn new(cuda: &'static Cuda) -> Result<Self> {
         let start = host_memory::allocate_pinned(cuda, 1)?;
-        let id = id_at(cuda, start).or_else(|error| host_memory::free_pinned(cuda, start).and(Err(error)))?;
+        // SAFETY: the memory is new.
+        let id = id_at(cuda, start)
+            .or_else(|error| unsafe { host_memory::free_pinned(cuda, start) }.and(Err(error)))?;
         Ok(Self { cuda, start, id })
     }
 
@@ -30,7 +32,8 @@ impl Canary {
     }
 
     pub fn free(self) -> Result<()> {
-        host_memory::free_pinned(self.cuda, self.start)
+        // SAFETY: nothing reads or writes it.
+        unsafe { host_memory::free_pinned(self.cuda, self.start) }
     }
 }
 

@@ -12,8 +12,10 @@ pub use cudarc::driver::sys::{
     CUlimit as Limit, CUmem_advise as MemoryAdvice, CUpointer_attribute as PointerAttribute,
     CUresult as Code,
 };
-use gompx_common::error::{BAD_ACCESS_ADVICE, Error, Result, Unavailable};
-use gompx_common::{function_table, library};
+use gompx_common::abi::vendor::Vendor;
+use gompx_common::base::error::{BAD_ACCESS_ADVICE, Error, Result, Unavailable};
+use gompx_common::base::library;
+use gompx_common::function_table;
 
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,6 +111,7 @@ function_table! {
         ) -> Status;
     }
     optional {
+        fn cuCtxGetId(ContextHandle, *mut u64) -> Status;
         fn cuDeviceGetUuid_v2(*mut [u8; 16], DeviceHandle) -> Status;
         fn cuMemAdvise(u64, usize, MemoryAdvice, DeviceHandle) -> Status;
         fn cuMemPrefetchAsync(u64, usize, DeviceHandle, StreamHandle) -> Status;
@@ -117,7 +120,7 @@ function_table! {
 
 impl Cuda {
     pub fn start() -> Result<Self, Unavailable> {
-        let cuda = Self::resolve(library::open("libcuda.so.1")?)?;
+        let cuda = Self::resolve(library::open(Vendor::NVIDIA.driver_file())?)?;
         // SAFETY: takes no pointer.
         let status = unsafe { (cuda.cuInit)(0) };
         if status == Code::CUDA_ERROR_NO_DEVICE {

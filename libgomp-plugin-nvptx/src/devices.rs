@@ -2,9 +2,10 @@
 
 use std::ffi::CStr;
 
+use gompx_common::base::error::Result;
 use gompx_common::call;
-use gompx_common::capability::{DeviceInfo, MemoryTraits};
-use gompx_common::error::Result;
+use gompx_common::driver::PciAddress;
+use gompx_common::sharing::{DeviceInfo, MemoryTraits};
 
 use crate::cuda::DeviceAttribute::*;
 use crate::cuda::{Cuda, DeviceAttribute, DeviceHandle};
@@ -29,6 +30,15 @@ pub fn handle(cuda: &Cuda, index: usize) -> Result<DeviceHandle> {
     // SAFETY: the pointer is to a local.
     unsafe { call!(cuda, cuDeviceGet(&mut device, index as i32)) }?;
     Ok(device)
+}
+
+pub fn pci_address(cuda: &Cuda, device: DeviceHandle) -> Result<PciAddress> {
+    Ok(PciAddress {
+        domain: attribute(cuda, device, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
+        bus: attribute(cuda, device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?,
+        device: attribute(cuda, device, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?,
+        function: 0,
+    })
 }
 
 pub fn attribute(cuda: &Cuda, device: DeviceHandle, attribute: DeviceAttribute) -> Result<u32> {
@@ -79,6 +89,7 @@ fn describe(cuda: &Cuda, device: DeviceHandle) -> Result<DeviceInfo> {
         integrated: flag(CU_DEVICE_ATTRIBUTE_INTEGRATED)?,
         coherent,
         memory,
+        kernels_lock_managed_memory: !flag(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)?,
         sharing_reason: sharing_reason.into(),
         features,
     })

@@ -1,7 +1,7 @@
 //! The dimensions of an OpenACC launch.
 
-use gompx_common::error::{Error, Result};
-use gompx_common::launch::Dimensions;
+use gompx_common::abi::launch::Dimensions;
+use gompx_common::base::error::{Error, Result};
 
 use crate::kernel::WARP;
 

@@ -1,19 +1,24 @@
 //! One open NVIDIA GPU.
 
 use std::ffi::{CStr, c_void};
+use std::ops::Deref;
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
-use gompx_common::address::{DeviceAddr, HostSource, HostTarget, Span};
-use gompx_common::capability::{DeviceInfo, Requires};
-use gompx_common::driver::{Advice, Allocator, Ending, Foreign, Gpu, HostCall, Launch, Loaded, Named, Names};
-use gompx_common::error::{Error, Result};
-use gompx_common::image::{Image, PtxCode};
-use gompx_common::interop::{Interop, Runtime};
-use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
-use gompx_common::queue::Stream;
-use gompx_common::rectangle::Rectangle;
-use gompx_common::sync::lock;
+use gompx_common::abi::image::{Image, PtxCode};
+use gompx_common::abi::launch::{Dimensions, Geometry, Request, Shape};
+use gompx_common::abi::requires::Requires;
+use gompx_common::base::address::{DeviceAddr, HostSource, HostTarget, Span};
+use gompx_common::base::error::{Error, Result};
+use gompx_common::base::sync::lock;
+use gompx_common::driver::interop::{Interop, Runtime};
+use gompx_common::driver::rectangle::Rectangle;
+use gompx_common::driver::stream::Stream;
+use gompx_common::driver::{
+    Addresses, Advice, Allocator, Completion, Copier, Foreign, Gpu, Interfaces, Launch, Launcher, Loaded,
+    Loader, Named, Names, ServeOnHost,
+};
+use gompx_common::sharing::DeviceInfo;
 use gompx_common::{call, debug};
 
 use crate::canary::Canary;
@@ -34,12 +39,26 @@ pub struct CudaGpu {
     context: Context,
     /// `None` if there was no pinned memory for it.
     canary: Option<Canary>,
-    /// Idle ones, for kernels that run aside.
+    /// Idle ones, for non-blocking kernels.
     side_streams: Mutex<Vec<CudaStream>>,
     capacity: Capacity,
     seconds_per_clock: f64,
     /// For a team, once its kernel has opted in.
     max_shared_bytes: u32,
+}
+
+/// The GPU while its context is current on the thread.
+pub struct Entered<'a> {
+    gpu: &'a CudaGpu,
+    current: Current<'a>,
+}
+
+impl Deref for Entered<'_> {
+    type Target = CudaGpu;
+
+    fn deref(&self) -> &CudaGpu {
+        self.gpu
+    }
 }
 
 impl CudaGpu {
@@ -73,10 +92,18 @@ impl CudaGpu {
         })
     }
 
+    #[cold]
+    fn enter_slowly(&self) -> Result<Current<'_>> {
+        if self.was_reset() { Err(Error::Reset) } else { self.context.enter() }
+    }
+}
+
+impl Entered<'_> {
     /// Tells `omp_get_wtime`, in images that count clocks, how long one is.
     fn set_clock(&self, module: &Module) -> Result<()> {
         let tick = module.optional_variable(c"__nvptx_clocktick")?;
-        tick.map_or(Ok(()), |tick| {
+        // SAFETY: the variable is the new module's, in device memory.
+        tick.map_or(Ok(()), |tick| unsafe {
             self.upload(tick.start, HostSource::of(&[self.seconds_per_clock.to_bits()]))
         })
     }
@@ -88,21 +115,21 @@ impl CudaGpu {
         }
         let Some(pointer) = module.optional_variable(c"__gomp_rev_offload_var")? else { return Ok(None) };
         let mailbox = Mailbox::new(self.cuda)?;
-        self.upload(pointer.start, HostSource::of(&[mailbox.start.0]))?;
+        // SAFETY: the variable is the new module's, in device memory.
+        unsafe { self.upload(pointer.start, HostSource::of(&[mailbox.start.0])) }?;
         Ok(Some(Arc::new(mailbox)))
     }
 
     /// Runs the kernel where the default stream's later copies do not wait for it.
-    fn run_aside(
-        &self,
-        kernel: &Kernel,
-        launch: Launch,
-        host: &dyn Fn(HostCall) -> Result<()>,
-    ) -> Result<()> {
+    ///
+    /// # Safety
+    /// As for [`Launcher::run`].
+    unsafe fn run_non_blocking(&self, kernel: &Kernel, launch: Launch, host: ServeOnHost) -> Result<()> {
         let idle = lock(&self.side_streams).pop();
         let stream = idle.map_or_else(|| CudaStream::non_blocking(self.cuda), Ok)?;
         stream.follow_default_stream()?;
-        stream.launch(kernel, launch)?;
+        // SAFETY: by the caller.
+        unsafe { stream.launch(kernel, launch) }?;
         let served = kernel.mailbox.as_ref().map_or(Ok(()), |mailbox| mailbox.serve(&stream, host));
         served.and_then(|()| self.wait_until_idle()).map_err(Error::conclusive)?;
         lock(&self.side_streams).push(stream);
@@ -110,7 +137,7 @@ impl CudaGpu {
     }
 }
 
-impl Allocator for CudaGpu {
+impl Allocator for Entered<'_> {
     fn allocate(&self, len: u64) -> Result<DeviceAddr> {
         let mut start = 0;
         // SAFETY: the pointer is to a local.
@@ -130,7 +157,7 @@ impl Allocator for CudaGpu {
 }
 
 impl Gpu for CudaGpu {
-    type Entered<'a> = Current<'a>;
+    type Entered<'a> = Entered<'a>;
     type Code<'a> = PtxCode<'a>;
     type Module = Module;
     type Kernel = Kernel;
@@ -139,9 +166,21 @@ impl Gpu for CudaGpu {
     const INDIRECT_TABLE: &'static CStr = c"$offload_ind_func_table";
     const REVERSE_TABLE: &'static CStr = c"$offload_func_table";
     const WAITS_FOR_ALL_KERNELS: bool = true;
+    const ARGUMENTS_ON_HOST: bool = false;
 
-    fn enter(&self) -> Result<Current<'_>> {
-        self.context.enter()
+    #[inline]
+    fn enter(&self) -> Result<Entered<'_>> {
+        let current =
+            if self.context.is_current_and_alive() { self.context.as_it_is() } else { self.enter_slowly()? };
+        Ok(Entered { gpu: self, current })
+    }
+
+    fn stays_selected(entered: &Entered) -> bool {
+        entered.current.lasts()
+    }
+
+    unsafe fn reenter(&self) -> Entered<'_> {
+        Entered { gpu: self, current: self.context.as_it_is() }
     }
 
     /// Programs often end with `cudaDeviceReset` or `cuCtxDestroy`, before libgomp closes the device.
@@ -155,6 +194,20 @@ impl Gpu for CudaGpu {
         self.context.close()
     }
 
+    fn geometry(&self, kernel: &Kernel, request: Request) -> Geometry {
+        kernel.geometry(request, self.capacity)
+    }
+
+    fn largest_geometry(&self) -> Geometry {
+        self.capacity.largest_geometry()
+    }
+
+    fn scratch_bytes(&self, _: &Kernel, shape: Shape) -> u64 {
+        Kernel::stack_bytes(shape)
+    }
+}
+
+impl Addresses for Entered<'_> {
     fn foreign_allocation(&self, address: DeviceAddr) -> Result<Foreign> {
         let (mut start, mut len) = (0, 0);
         // SAFETY: the pointers are to locals.
@@ -177,13 +230,15 @@ impl Gpu for CudaGpu {
     fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
         host_memory::advise(self.cuda, *self.context.device(), range, advice)
     }
+}
 
-    fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
+impl Copier for Entered<'_> {
+    unsafe fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
         // SAFETY: `from` is readable, and this copy has read it when it returns.
         unsafe { call!(self.cuda, cuMemcpyHtoD_v2(to.0, from.as_ptr(), from.size())) }
     }
 
-    fn upload_later(&self, to: DeviceAddr, from: HostSource, _: usize) -> Result<()> {
+    unsafe fn upload_later(&self, to: DeviceAddr, from: HostSource, _: usize) -> Result<()> {
         // SAFETY: `from` is readable until a later kernel has ended.
         unsafe { call!(self.cuda, cuMemcpyHtoDAsync_v2(to.0, from.as_ptr(), from.size(), DEFAULT_STREAM)) }
     }
@@ -193,13 +248,13 @@ impl Gpu for CudaGpu {
         unsafe { call!(self.cuda, cuMemcpyDtoH_v2(to.as_ptr(), from.0, to.size())) }
     }
 
-    fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
-        // SAFETY: touches no host memory.
+    unsafe fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
+        // SAFETY: by the caller.
         unsafe { call!(self.cuda, cuMemcpyDtoDAsync_v2(to.0, from.0, len as usize, DEFAULT_STREAM)) }
     }
 
-    fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()> {
-        // SAFETY: touches no host memory.
+    unsafe fn fill(&self, to: DeviceAddr, byte: u8, len: u64) -> Result<()> {
+        // SAFETY: by the caller.
         unsafe { call!(self.cuda, cuMemsetD8_v2(to.0, byte, len as usize)) }
     }
 
@@ -217,11 +272,14 @@ impl Gpu for CudaGpu {
         host_memory::allocate_pinned(self.cuda, len)
     }
 
-    fn free_pinned(&self, start: DeviceAddr) -> Result<()> {
-        host_memory::free_pinned(self.cuda, start)
+    unsafe fn free_pinned(&self, start: DeviceAddr) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { host_memory::free_pinned(self.cuda, start) }
     }
+}
 
-    fn load(&self, image: &Image<PtxCode>) -> Result<Loaded<Self>> {
+impl Loader<CudaGpu> for Entered<'_> {
+    fn load(&self, image: &Image<PtxCode>) -> Result<Loaded<CudaGpu>> {
         let module = Module::load(self.cuda, &image.code)?;
         self.set_clock(&module)?;
         let regions = module.regions(image, self.max_shared_bytes, self.install_mailbox(image, &module)?)?;
@@ -242,11 +300,9 @@ impl Gpu for CudaGpu {
     fn variable(&self, _: &PtxCode, module: &Module, name: &CStr) -> Result<Option<Span>> {
         module.optional_variable(name)
     }
+}
 
-    fn geometry(&self, kernel: &Kernel, request: Request) -> Geometry {
-        kernel.geometry(request, self.capacity)
-    }
-
+impl Launcher<CudaGpu> for Entered<'_> {
     fn dimensions(
         &self,
         named: &Named<Kernel>,
@@ -256,27 +312,25 @@ impl Gpu for CudaGpu {
         named.kernel.dimensions(self.cuda, &named.name, request, defaults)
     }
 
-    fn scratch_bytes(&self, _: &Kernel, shape: Shape) -> u64 {
-        Kernel::stack_bytes(shape)
-    }
-
     fn on_chip_bytes(&self, kernel: &Kernel, shape: Shape) -> u32 {
         kernel.shared_bytes(self.cuda, shape)
     }
 
     /// The waits are the stock plugin's: programs count on OpenMP's to finish cuBLAS's work.
-    fn run(&self, kernel: &Kernel, launch: Launch, host: &dyn Fn(HostCall) -> Result<()>) -> Result<Ending> {
-        if launch.aside {
-            self.run_aside(kernel, launch, host)?;
+    unsafe fn run(&self, kernel: &Kernel, launch: Launch, host: ServeOnHost) -> Result<Completion> {
+        if launch.is_non_blocking {
+            // SAFETY: by the caller.
+            unsafe { self.run_non_blocking(kernel, launch, host) }?;
         } else {
-            kernel.launch(self.cuda, launch, DEFAULT_STREAM)?;
+            // SAFETY: by the caller.
+            unsafe { kernel.launch(self.cuda, launch, DEFAULT_STREAM) }?;
             let waited = match launch.shape {
                 Shape::OpenMp(_) => self.wait_until_idle(),
                 Shape::OpenAcc(_) => self.finish_copies(),
             };
             waited.map_err(Error::conclusive)?;
         }
-        Ok(Ending::Returned)
+        Ok(Completion::Returned)
     }
 
     fn create_stream(&self) -> Result<Option<Box<dyn Stream<Kernel>>>> {
@@ -284,7 +338,9 @@ impl Gpu for CudaGpu {
         stream.stages_for = Some(*self.context.device()).filter(|_| !self.info.can_share());
         Ok(Some(Box::new(stream)))
     }
+}
 
+impl Interfaces for Entered<'_> {
     fn cuda_handles(&self) -> Option<[*mut c_void; 2]> {
         let device = ptr::from_ref(self.context.device()).cast_mut().cast();
         Some([device, ptr::with_exposed_provenance_mut(self.context.handle().0)])

@@ -1,29 +1,36 @@
 //! Pinned, managed and shared memory.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use cudarc::driver::sys::{self, CUmemAttach_flags, CUmemorytype};
-use gompx_common::address::{DeviceAddr, Span};
+use gompx_common::base::address::{DeviceAddr, Span};
+use gompx_common::base::error::Result;
+use gompx_common::base::pages;
+use gompx_common::base::spans::Spans;
+use gompx_common::base::sync::lock;
 use gompx_common::call;
-use gompx_common::driver::{Advice, Location};
-use gompx_common::error::Result;
-use gompx_common::link::SharedKind;
-use gompx_common::pages;
-use gompx_common::pool::Spans;
-use gompx_common::sync::lock;
+use gompx_common::driver::{Advice, HeapKind, Location};
 
 use crate::context::{self, Context};
 use crate::cuda::MemoryAdvice::*;
 use crate::cuda::PointerAttribute::{self, *};
-use crate::cuda::{Code, Cuda, DEFAULT_STREAM, DeviceHandle};
+use crate::cuda::{Code, Cuda, DEFAULT_STREAM, DeviceAttribute, DeviceHandle};
 use crate::devices;
 
 /// `CU_DEVICE_CPU`.
 const HOST: DeviceHandle = -1;
 
 /// Pinning needs a context, but must not be the reason for one: the GPU may be another rank's.
-pub struct HostMemory(Mutex<State>);
+///
+/// Pinned memory is the kernel's pages, registered with the driver. Memory from `cuMemHostAlloc` would
+/// vanish under the program if another library reset the context.
+pub struct HostMemory {
+    /// Whether every GPU reaches registered pages at the host's address.
+    registers_in_place: bool,
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 struct State {
@@ -33,28 +40,41 @@ struct State {
     home: Option<usize>,
     /// The chunks to register once there is a home.
     waiting: Vec<Span>,
-    /// Those that were allocated before then, as ordinary pages.
+    registered: Vec<Span>,
+    /// The chunks whose pages were mapped here.
     mapped: Spans,
+    /// The devices whose context has been reset, until the heaps have heard of it.
+    lost: BTreeSet<usize>,
 }
 
 impl HostMemory {
-    pub fn new(device_count: usize) -> Self {
-        Self(Mutex::new(State { home: (device_count == 1).then_some(0), ..State::default() }))
+    pub fn new(cuda: &Cuda, device_count: usize) -> Result<Self> {
+        let mut registers_in_place = true;
+        for index in 0..device_count {
+            let attribute = DeviceAttribute::CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM;
+            registers_in_place &= devices::attribute(cuda, devices::handle(cuda, index)?, attribute)? != 0;
+        }
+        let state = State { home: (device_count == 1).then_some(0), ..State::default() };
+        Ok(Self { registers_in_place, state: Mutex::new(state) })
     }
 
     pub fn note_use(&self, cuda: &'static Cuda, index: usize) -> Result<()> {
-        lock(&self.0).settle(cuda, index)
+        self.state().choose_home(cuda, index)
+    }
+
+    pub fn has_lost_managed_memory(&self, index: usize) -> bool {
+        self.state().lost.remove(&index)
     }
 
     pub fn allocate(
         &self,
         cuda: &'static Cuda,
-        kind: SharedKind,
+        kind: HeapKind,
         index: usize,
         len: u64,
     ) -> Result<DeviceAddr> {
-        let mut state = lock(&self.0);
-        if kind != SharedKind::Pinned {
+        let mut state = self.state();
+        if kind != HeapKind::Pinned {
             let (mut start, flags) = (0, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32);
             // SAFETY: the pointer is to a local.
             state.in_context(cuda, index, || unsafe {
@@ -62,77 +82,109 @@ impl HostMemory {
             })?;
             return Ok(DeviceAddr(start));
         }
-        if let Some(home) = state.find_home(cuda)? {
+        if let Some(home) = state.find_home(cuda)?.filter(|_| !self.registers_in_place) {
             return state.in_context(cuda, home, || allocate_pinned(cuda, len));
         }
         let chunk = Span { start: pages::map(len)?, len };
+        // SAFETY: the pages are unmapped only if that fails, or by `free`.
+        unsafe { state.register(cuda, chunk).inspect_err(|_| pages::unmap(chunk)) }?;
         state.mapped.insert(chunk);
-        state.waiting.push(chunk);
         Ok(chunk.start)
     }
 
-    pub fn free(&self, cuda: &'static Cuda, kind: SharedKind, index: usize, start: DeviceAddr) -> Result<()> {
-        let mut state = lock(&self.0);
-        if let Some(chunk) = state.mapped.remove(start) {
-            state.unregister(cuda, chunk)?;
-            // SAFETY: the pages are from `allocate`, and neither the program nor the driver uses them.
-            unsafe { pages::unmap(chunk) };
-            return Ok(());
-        }
-        match state.home.filter(|_| kind == SharedKind::Pinned) {
-            Some(home) => state.in_context(cuda, home, || free_pinned(cuda, start)),
-            // SAFETY: the driver checks the address.
-            None => state.in_context(cuda, index, || unsafe { call!(cuda, cuMemFree_v2(start.0)) }),
-        }
-    }
-
-    pub fn register(&self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
-        let mut state = lock(&self.0);
-        match state.find_home(cuda)? {
-            Some(home) => state.register(cuda, home, chunk),
-            None => {
-                state.waiting.push(chunk);
-                Ok(())
+    /// # Safety
+    /// `start` is from `allocate`, and nothing uses the memory any more.
+    pub unsafe fn free(
+        &self,
+        cuda: &'static Cuda,
+        kind: HeapKind,
+        index: usize,
+        start: DeviceAddr,
+    ) -> Result<()> {
+        let mut state = self.state();
+        // SAFETY: by the caller.
+        unsafe {
+            if let Some(chunk) = state.mapped.remove(start) {
+                return state.unregister(cuda, chunk).map(|()| pages::unmap(chunk));
+            }
+            match state.home.filter(|_| kind == HeapKind::Pinned) {
+                Some(home) => state.in_context(cuda, home, || free_pinned(cuda, start)),
+                // After a reset the address may be another library's.
+                None if state.lost.contains(&index) => Ok(()),
+                None => state.in_context(cuda, index, || call!(cuda, cuMemFree_v2(start.0))),
             }
         }
     }
 
+    /// # Safety
+    /// The chunk stays mapped until it is unregistered.
+    pub unsafe fn register(&self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
+        let mut state = self.state();
+        state.find_home(cuda)?;
+        // SAFETY: by the caller.
+        unsafe { state.register(cuda, chunk) }
+    }
+
     pub fn unregister(&self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
-        lock(&self.0).unregister(cuda, chunk)
+        self.state().unregister(cuda, chunk)
+    }
+
+    /// The state, less what has gone with a reset.
+    fn state(&self) -> MutexGuard<'_, State> {
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        state.contexts.retain(|&index, context| {
+            let was_reset = context.was_reset();
+            if was_reset {
+                state.lost.insert(index);
+                state.waiting.extend(state.registered.extract_if(.., |_| state.home == Some(index)));
+            }
+            !was_reset
+        });
+        guard
     }
 }
 
 impl State {
     /// A context that the program has made current shows a use too.
     fn find_home(&mut self, cuda: &'static Cuda) -> Result<Option<usize>> {
-        if self.home.is_none()
-            && let Some(index) = context::current_device(cuda)?
-        {
-            self.settle(cuda, index)?;
+        if let Some(index) = self.home.map_or_else(|| context::current_device(cuda), |home| Ok(Some(home)))? {
+            self.choose_home(cuda, index)?;
         }
         Ok(self.home)
     }
 
-    fn settle(&mut self, cuda: &'static Cuda, index: usize) -> Result<()> {
-        let home = *self.home.get_or_insert(index);
+    /// Takes `index` unless there is a home already, and registers the chunks that have waited for one.
+    fn choose_home(&mut self, cuda: &'static Cuda, index: usize) -> Result<()> {
+        self.home.get_or_insert(index);
         while let Some(&chunk) = self.waiting.last() {
-            self.register(cuda, home, chunk)?;
+            // SAFETY: a chunk leaves that list before it is unmapped.
+            unsafe { self.register(cuda, chunk) }?;
             self.waiting.pop();
         }
         Ok(())
     }
 
-    fn register(&mut self, cuda: &'static Cuda, home: usize, chunk: Span) -> Result<()> {
+    /// # Safety
+    /// The chunk stays mapped until it is unregistered.
+    unsafe fn register(&mut self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
+        let Some(home) = self.home else {
+            self.waiting.push(chunk);
+            return Ok(());
+        };
         let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
-        // SAFETY: the chunk stays mapped until it is unregistered.
+        // SAFETY: by the caller.
         self.in_context(cuda, home, || unsafe {
             call!(cuda, cuMemHostRegister_v2(chunk.start.0, chunk.len as usize, flags))
-        })
+        })?;
+        self.registered.push(chunk);
+        Ok(())
     }
 
     fn unregister(&mut self, cuda: &'static Cuda, chunk: Span) -> Result<()> {
-        let was_waiting = self.waiting.extract_if(.., |waiting| *waiting == chunk).count() > 0;
-        let Some(home) = self.home.filter(|_| !was_waiting) else { return Ok(()) };
+        self.waiting.retain(|&waiting| waiting != chunk);
+        let was_registered = self.registered.extract_if(.., |registered| *registered == chunk).count() > 0;
+        let Some(home) = self.home.filter(|_| was_registered) else { return Ok(()) };
         // SAFETY: the driver checks the address.
         self.in_context(cuda, home, || unsafe { call!(cuda, cuMemHostUnregister(chunk.start.0)) })
     }
@@ -163,8 +215,10 @@ pub fn allocate_pinned(cuda: &Cuda, len: u64) -> Result<DeviceAddr> {
     unsafe { call!(cuda, cuMemHostAlloc(&mut start, len as usize, flags)) }.map(|()| DeviceAddr(start))
 }
 
-pub fn free_pinned(cuda: &Cuda, start: DeviceAddr) -> Result<()> {
-    // SAFETY: the driver checks the address.
+/// # Safety
+/// Nothing uses the memory any more.
+pub unsafe fn free_pinned(cuda: &Cuda, start: DeviceAddr) -> Result<()> {
+    // SAFETY: by the caller.
     unsafe { call!(cuda, cuMemFreeHost(start.0)) }
 }
 

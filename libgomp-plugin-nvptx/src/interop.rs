@@ -2,9 +2,9 @@
 
 use std::ffi::{CStr, c_void};
 
-use gompx_common::error::Result;
-use gompx_common::interop::{Interop, Runtime, Value};
-use gompx_common::queue::Stream;
+use gompx_common::base::error::Result;
+use gompx_common::driver::interop::{Interop, Runtime, Value};
+use gompx_common::driver::stream::Stream;
 
 use crate::context::Context;
 use crate::cuda::{ContextHandle, Cuda, DeviceHandle};

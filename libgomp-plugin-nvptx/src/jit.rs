@@ -3,8 +3,9 @@
 use std::ffi::CStr;
 use std::{ptr, slice};
 
-use gompx_common::error::{Error, Result};
-use gompx_common::{call, debug, log};
+use gompx_common::base::error::{Error, Result};
+use gompx_common::base::log;
+use gompx_common::{call, debug};
 
 use crate::cuda::JitOption::*;
 use crate::cuda::{Cuda, JitInput, LinkHandle, ModuleHandle};

@@ -4,11 +4,12 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
+use gompx_common::abi::launch::{Dimensions, Geometry, Request, Shape};
+use gompx_common::base::error::Result;
+use gompx_common::base::log;
+use gompx_common::base::sync::lock;
 use gompx_common::driver::Launch;
-use gompx_common::error::Result;
-use gompx_common::launch::{Dimensions, Geometry, Request, Shape};
-use gompx_common::sync::lock;
-use gompx_common::{call, debug, log};
+use gompx_common::{call, debug};
 
 use crate::cuda::{Cuda, FunctionAttribute, FunctionHandle, StreamHandle};
 use crate::gangs::{self, Occupancy};
@@ -44,6 +45,12 @@ pub enum Entry {
 pub struct Capacity {
     pub multiprocessors: u32,
     pub registers_each: u32,
+}
+
+impl Capacity {
+    pub fn largest_geometry(self) -> Geometry {
+        Geometry { teams: self.registers_each / WARP * self.multiprocessors, threads: MAX_THREADS }
+    }
 }
 
 impl Kernel {
@@ -117,7 +124,9 @@ impl Kernel {
         }
     }
 
-    pub fn launch(
+    /// # Safety
+    /// As for [`Launcher::run`](gompx_common::driver::Launcher::run).
+    pub unsafe fn launch(
         &self,
         cuda: &Cuda,
         Launch { shape, vars, scratch, .. }: Launch,

@@ -17,15 +17,11 @@ mod rectangle;
 mod settings;
 mod stream;
 
-use std::ffi::CStr;
-
-use gompx_common::address::{DeviceAddr, Span};
-use gompx_common::boundary::gomp;
-use gompx_common::capability::DeviceInfo;
-use gompx_common::driver::{Driver, OpenAccDialect};
-use gompx_common::error::{Result, Unavailable};
-use gompx_common::link::SharedKind;
-use gompx_common::sharing::Wish;
+use gompx_common::abi::vendor::Vendor;
+use gompx_common::base::address::{DeviceAddr, Span};
+use gompx_common::base::error::{Result, Unavailable};
+use gompx_common::driver::{Driver, HeapKind, HostAllocator, PciAddress};
+use gompx_common::sharing::{DeviceInfo, UsmPreference};
 
 use self::cuda::Cuda;
 use self::gpu::CudaGpu;
@@ -40,47 +36,52 @@ struct Nvptx {
 }
 
 impl Driver for Nvptx {
-    const NAME: &'static CStr = c"nvptx";
-    const TYPE: u32 = gomp::GOMP_TYPE_NVPTX;
-    const VENDOR: &'static CStr = c"NVIDIA";
-    const OPENACC: OpenAccDialect = OpenAccDialect {
-        api: gomp::GOMP_ACC_API_CUDA,
-        freed_bytes: u64::MAX,
-        bad_free: "invalid device address",
-    };
+    const VENDOR: &'static Vendor = Vendor::NVIDIA;
 
     type Gpu = CudaGpu;
 
-    fn start(_: Wish) -> Result<Self, Unavailable> {
+    fn start(_: UsmPreference) -> Result<Self, Unavailable> {
         let cuda = Cuda::start()?;
         let devices = devices::describe_all(&cuda)?;
-        Ok(Self { cuda, host_memory: HostMemory::new(devices.len()), devices })
+        Ok(Self { host_memory: HostMemory::new(&cuda, devices.len())?, cuda, devices })
     }
 
     fn devices(&self) -> &[DeviceInfo] {
         &self.devices
     }
 
+    fn pci_address(&self, index: usize) -> Result<PciAddress> {
+        devices::pci_address(&self.cuda, devices::handle(&self.cuda, index)?)
+    }
+
     fn open(&'static self, index: usize) -> Result<CudaGpu> {
         let gpu = CudaGpu::open(&self.cuda, index, &self.devices[index])?;
         self.host_memory.note_use(&self.cuda, index).map(|()| gpu)
     }
+}
 
+impl HostAllocator for Nvptx {
     const ALLOCATES_HOST_MEMORY: bool = true;
 
-    fn allocate_host(&'static self, kind: SharedKind, index: usize, len: u64) -> Result<DeviceAddr> {
+    fn allocate_host(&'static self, kind: HeapKind, index: usize, len: u64) -> Result<DeviceAddr> {
         self.host_memory.allocate(&self.cuda, kind, index, len)
     }
 
-    fn free_host(&'static self, kind: SharedKind, index: usize, start: DeviceAddr) -> Result<()> {
-        self.host_memory.free(&self.cuda, kind, index, start)
+    unsafe fn free_host(&'static self, kind: HeapKind, index: usize, start: DeviceAddr) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { self.host_memory.free(&self.cuda, kind, index, start) }
     }
 
-    fn admit(&'static self, _: SharedKind, chunk: Span) -> Result<()> {
-        self.host_memory.register(&self.cuda, chunk)
+    unsafe fn register(&'static self, _: HeapKind, chunk: Span) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { self.host_memory.register(&self.cuda, chunk) }
     }
 
-    fn dismiss(&'static self, _: SharedKind, chunk: Span) -> Result<()> {
+    fn unregister(&'static self, _: HeapKind, chunk: Span) -> Result<()> {
         self.host_memory.unregister(&self.cuda, chunk)
+    }
+
+    fn has_lost_managed_memory(&'static self, index: usize) -> bool {
+        self.host_memory.has_lost_managed_memory(index)
     }
 }

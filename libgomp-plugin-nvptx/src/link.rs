@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex, Weak};
 
-use gompx_common::error::Result;
-use gompx_common::image::PtxCode;
-use gompx_common::sync::lock;
-use gompx_common::{call, debug, log};
+use gompx_common::abi::image::PtxCode;
+use gompx_common::base::error::Result;
+use gompx_common::base::log;
+use gompx_common::base::sync::lock;
+use gompx_common::{call, debug};
 
 use crate::cuda::DeviceAttribute::*;
 use crate::cuda::{Cuda, ModuleHandle};

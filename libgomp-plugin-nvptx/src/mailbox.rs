@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use gompx_common::address::DeviceAddr;
+use gompx_common::base::address::DeviceAddr;
+use gompx_common::base::error::Result;
+use gompx_common::base::log;
 use gompx_common::boundary::gomp::gomp_nvptx_mailbox;
-use gompx_common::driver::HostCall;
-use gompx_common::error::Result;
-use gompx_common::log;
-use gompx_common::queue::Stream;
+use gompx_common::driver::ReverseOffload;
+use gompx_common::driver::stream::Stream;
 
 use crate::cuda::Cuda;
 use crate::host_memory;
@@ -32,7 +32,7 @@ impl Mailbox {
     }
 
     /// Answers requests until `stream` is idle.
-    pub fn serve(&self, stream: &CudaStream, host: &dyn Fn(HostCall) -> Result<()>) -> Result<()> {
+    pub fn serve(&self, stream: &CudaStream, host: &dyn Fn(ReverseOffload) -> Result<()>) -> Result<()> {
         // SAFETY: the field is an aligned `u64`, which the device too uses only as an atomic.
         let function = unsafe { AtomicU64::from_ptr(&raw mut (*self.contents()).function) };
         while !stream.is_idle()? {
@@ -42,7 +42,7 @@ impl Mailbox {
             }
             // SAFETY: the device writes nothing here until it has its answer.
             let request = unsafe { self.contents().read() };
-            host(HostCall {
+            host(ReverseOffload {
                 function: request.function,
                 count: request.count,
                 addresses: DeviceAddr(request.addresses),
@@ -62,6 +62,7 @@ impl Mailbox {
 
 impl Drop for Mailbox {
     fn drop(&mut self) {
-        log::ignore_failure(host_memory::free_pinned(self.cuda, self.start));
+        // SAFETY: the image's kernels have ended.
+        log::ignore_failure(unsafe { host_memory::free_pinned(self.cuda, self.start) });
     }
 }

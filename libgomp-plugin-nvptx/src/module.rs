@@ -3,12 +3,13 @@
 use std::ffi::CStr;
 use std::sync::Arc;
 
-use gompx_common::address::{DeviceAddr, Span};
+use gompx_common::abi::image::{Format, Image, PtxCode};
+use gompx_common::abi::launch::Dimensions;
+use gompx_common::base::address::{DeviceAddr, Span};
+use gompx_common::base::error::{Error, Result};
+use gompx_common::base::{log, settings};
+use gompx_common::call;
 use gompx_common::driver::Named;
-use gompx_common::error::{Error, Result};
-use gompx_common::image::{Format, Image, PtxCode};
-use gompx_common::launch::Dimensions;
-use gompx_common::{call, log, settings};
 
 use crate::cuda::{Code, Cuda, FunctionAttribute, FunctionHandle, ModuleHandle, Status};
 use crate::kernel::{Entry, Kernel};

@@ -3,9 +3,9 @@
 use std::ptr;
 
 use cudarc::driver::sys::CUmemorytype::{self, CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST};
+use gompx_common::base::error::Result;
 use gompx_common::call;
-use gompx_common::error::Result;
-use gompx_common::rectangle::{End, Rectangle};
+use gompx_common::driver::rectangle::{End, Rectangle};
 
 use crate::cuda::{CUDA_MEMCPY2D, CUDA_MEMCPY3D, Cuda};
 

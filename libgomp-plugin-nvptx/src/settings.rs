@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gompx_common::settings;
+use gompx_common::base::settings;
 
 pub struct Settings {
     pub jit_optimisation: Option<usize>,

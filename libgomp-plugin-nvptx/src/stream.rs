@@ -1,4 +1,4 @@
-//! CUDA streams: OpenACC's, and those on which a kernel runs aside from the copies.
+//! CUDA streams: OpenACC's, and those on which a kernel runs apart from the copies.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -6,12 +6,13 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudarc::driver::sys::{CUevent_flags, CUstream_flags};
-use gompx_common::address::{DeviceAddr, HostSource, HostTarget};
+use gompx_common::base::address::{DeviceAddr, HostSource, HostTarget};
+use gompx_common::base::error::Result;
+use gompx_common::base::log;
+use gompx_common::base::sync::lock;
+use gompx_common::call;
 use gompx_common::driver::Launch;
-use gompx_common::error::Result;
-use gompx_common::queue::{Mark, Stream};
-use gompx_common::sync::lock;
-use gompx_common::{call, log};
+use gompx_common::driver::stream::{Mark, Stream};
 
 use crate::cuda::{Code, Cuda, DEFAULT_STREAM, DeviceHandle, EventHandle, Status, StreamHandle};
 use crate::host_memory;
@@ -71,12 +72,16 @@ impl CudaStream {
 }
 
 impl Stream<Kernel> for CudaStream {
-    fn upload(&self, to: DeviceAddr, from: HostSource<'static>) -> Result<()> {
+    fn stages_pageable_memory(&self) -> bool {
+        self.stages_for.is_some()
+    }
+
+    unsafe fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
         // SAFETY: `from` is readable until the copy is done.
         unsafe { call!(self.cuda, cuMemcpyHtoDAsync_v2(to.0, from.as_ptr(), from.size(), self.stream())) }
     }
 
-    fn download(&self, to: HostTarget<'static>, from: DeviceAddr) -> Result<()> {
+    unsafe fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
         // SAFETY: `to` is writable until the copy is done.
         unsafe { call!(self.cuda, cuMemcpyDtoHAsync_v2(to.as_ptr(), from.0, to.size(), self.stream())) }?;
         // CUDA 11.0's manual promised that a download to pageable memory has ended on return, and
@@ -86,13 +91,14 @@ impl Stream<Kernel> for CudaStream {
         if self.stages_for.map_or(Ok(true), is_pinned)? { Ok(()) } else { self.synchronize() }
     }
 
-    fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
-        // SAFETY: touches no host memory.
+    unsafe fn copy(&self, to: DeviceAddr, from: DeviceAddr, len: u64) -> Result<()> {
+        // SAFETY: by the caller.
         unsafe { call!(self.cuda, cuMemcpyDtoDAsync_v2(to.0, from.0, len as usize, self.stream())) }
     }
 
-    fn launch(&self, kernel: &Kernel, launch: Launch) -> Result<()> {
-        kernel.launch(self.cuda, launch, self.stream())
+    unsafe fn launch(&self, kernel: &Kernel, launch: Launch) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { kernel.launch(self.cuda, launch, self.stream()) }
     }
 
     fn call_back(&self, function: Box<dyn FnOnce(bool) + Send>) -> Result<()> {
@@ -142,7 +148,7 @@ impl Stream<Kernel> for CudaStream {
         ptr::with_exposed_provenance_mut(self.stream().0)
     }
 
-    fn adopt(&self, handle: *mut c_void) {
+    unsafe fn adopt(&self, handle: *mut c_void) {
         self.in_use.store(handle.expose_provenance(), Ordering::Relaxed);
     }
 }

@@ -64,6 +64,9 @@ uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *user, uintp
         real_##name = (entry_point *)symbol->st_value;                 \
         return (uintptr_t)wrap_##name;                                 \
     }
+    /* A plugin withholds an entry point by resolving it to null. */
+    if (symbol->st_value == 0)
+        return 0;
     WATCHED(SUBSTITUTE)
     return symbol->st_value;
 }

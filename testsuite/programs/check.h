@@ -18,6 +18,13 @@
         } \
     } while (0)
 
+/* Null if libgomp refuses the traits.  Allocations that fail are null, too.  */
+static inline omp_allocator_handle_t strict_allocator(omp_memspace_handle_t space, omp_uintptr_t pinned)
+{
+    omp_alloctrait_t traits[] = {{omp_atk_fallback, omp_atv_null_fb}, {omp_atk_pinned, pinned}};
+    return omp_init_allocator(space, 2, traits);
+}
+
 #ifdef _OPENMP
 /* libgomp falls back to the host silently, where most checks would pass.  */
 static inline void check_offloading(void)

@@ -44,6 +44,20 @@ impl Toolchain {
         targets.iter().copied().find(can_build).map(|target| Build { toolchain: self, target })
     }
 
+    /// What runs its programs, if they are for another processor.
+    pub fn emulator(&self) -> Option<PathBuf> {
+        Some(self.directory().join("emulator")).filter(|emulator| emulator.exists())
+    }
+
+    /// The gompx that is built for its processor.
+    pub fn dist(&self) -> PathBuf {
+        self.emulator().map_or_else(|| path("target/dist"), |_| self.directory().join("dist"))
+    }
+
+    pub fn libgomp(&self) -> PathBuf {
+        output_of(Command::new(self.directory().join("bin/gcc")).arg("-print-file-name=libgomp.so.1")).into()
+    }
+
     pub fn directory(&self) -> PathBuf {
         path("target/toolchains").join(&self.name)
     }

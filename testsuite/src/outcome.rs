@@ -60,6 +60,12 @@ impl Outcome {
     }
 
     #[track_caller]
+    pub fn never_says(&self, text: &str) -> &Self {
+        assert!(!self.stderr.contains(text), "did not expect {text:?} from {self}");
+        self
+    }
+
+    #[track_caller]
     pub fn is_quiet(&self) -> &Self {
         assert!(self.stderr.is_empty(), "expected no message from {self}");
         self

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use wait_timeout::ChildExt;
 
-use crate::{Build, Outcome, Program, Vendor, path};
+use crate::{Build, Outcome, Program, Vendor};
 
 /// Only a hang takes this long.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -25,7 +25,7 @@ impl Plugins {
     /// The one that `build`'s kernels go through; with both vendors, AMD's.
     pub fn file(self, build: Build) -> PathBuf {
         let directory = match self {
-            Self::Ours | Self::Alone => path("target/dist/lib/gompx"),
+            Self::Ours | Self::Alone => build.toolchain.dist().join("lib/gompx"),
             Self::Stock => build.toolchain.directory().join("stock"),
         };
         directory.join(format!(
@@ -153,17 +153,27 @@ impl Run {
     }
 
     fn command(&self, stats: &Path) -> Command {
-        let gompx = path("target/dist/bin/gompx");
-        let mut command = Command::new(if self.through_gompx_run { &gompx } else { &self.program.path });
+        let toolchain = self.program.build.toolchain;
+        let start = |file: PathBuf| toolchain.emulator().into_iter().chain([file]);
+        let first = if self.through_gompx_run {
+            toolchain.dist().join("bin/gompx")
+        } else {
+            self.program.path.clone()
+        };
+        let words = Vec::from_iter(start(first));
+        let mut command = Command::new(&words[0]);
         // The user's own OMP_* and GOMP_* settings must not reach the tests.
-        command.env_clear().envs(self.variables.iter().cloned());
+        command.args(&words[1..]).env_clear().envs(self.variables.iter().cloned());
+        command.envs(std::env::vars_os().filter(|(name, _)| name == "QEMU_PAGESIZE"));
+        // Without this, GCC 17's AMD plugin puts a table of pointers past the end of a block that it reuses.
+        command.envs((self.plugins == Plugins::Stock).then_some(("GCN_INHIBIT_KERNARGS_TVT_MERGE", "1")));
         if self.through_gompx_run {
             command
                 .arg("run")
                 .args(self.options(stats))
                 .arg("--")
                 .args(&self.wrapper)
-                .arg(&self.program.path);
+                .args(start(self.program.path.clone()));
         } else {
             command
                 .envs(self.machine.iter().map(|machine| ("GOMPX_SIM", machine)))

@@ -1,6 +1,6 @@
 //! Each memory feature, on each libgomp and machine, with the stock plugins, ours alone, and the companion.
 //!
-//! With the companion every cell must be the best that the machine allows. All cells must be what
+//! With the companion every cell must be the best that the machine allows, and alone never a wrong result. All cells must be what
 //! docs/memory.md says; `GOMPX_UPDATE_DOCS=1` writes them there.
 
 use std::collections::BTreeMap;
@@ -134,9 +134,8 @@ fn check(feature: &Feature) {
     for (names, cells) in rows {
         writeln!(table, "| {} | {} |", names.join(", "), cells.join(" | ")).unwrap();
     }
-    if Vec::from_iter(Toolchain::all().iter().map(|toolchain| &*toolchain.name))
-        == ["12", "13", "14", "15", "16"]
-    {
+    // A compiler of the user's own may have other targets than Debian's.
+    if Toolchain::all().iter().all(|toolchain| toolchain.name != "own") {
         compare_with_docs(feature.name, &table);
     }
 }
@@ -159,7 +158,9 @@ fn answer(feature: &Feature, machine: &Machine, build: Build, plugins: Plugins) 
     if outcome.status.success() && answer != "no device" {
         outcome.offloaded_through(&plugins.file(build));
     }
-    if plugins == Plugins::Ours {
+    if plugins == Plugins::Alone {
+        assert_ne!(answer, "wrong result", "{outcome}");
+    } else if plugins == Plugins::Ours {
         assert_eq!(answer, (feature.best)(machine), "{outcome}");
     }
     answer
@@ -206,9 +207,39 @@ fn compare_with_docs(name: &str, table: &str) {
             .take_while(|line| line.starts_with('|'))
             .map(str::len)
             .sum::<usize>();
+    let is_tested = |&(name, _, release): &(&str, usize, u32)| {
+        let machine = MACHINES.iter().find(|machine| machine.name == name).expect("a known machine");
+        Toolchain::all().iter().any(|it| it.release == release && it.build_for(machine.targets).is_some())
+    };
+    let mut documented = answers_in(&text[start..end]);
+    let has_all = documented.keys().all(is_tested);
+    documented.retain(|key, _| is_tested(key));
     if env::var_os("GOMPX_UPDATE_DOCS").is_some() {
+        assert!(has_all, "the tables need every release: use 'make test GCC=17'");
         fs::write(file, [&text[..start], table, &text[end..]].concat()).unwrap();
     } else {
-        assert!(&text[start..end] == table, "docs/memory.md should say, after {marker}{table}");
+        assert!(
+            documented == answers_in(table),
+            "for these releases docs/memory.md should say, after {marker}{table}"
+        );
     }
+}
+
+/// A table's answers, by machine, column and release.
+fn answers_in(table: &str) -> BTreeMap<(&str, usize, u32), &str> {
+    let mut answers = BTreeMap::new();
+    for row in table.lines().skip(2) {
+        let mut cells = row.trim_matches(['|', ' ']).split(" | ");
+        let machines = cells.next().unwrap();
+        for (column, run) in
+            cells.enumerate().flat_map(|(column, cell)| cell.split("; ").map(move |run| (column, run)))
+        {
+            let (releases, answer) = run.split_once(": ").unwrap();
+            let (first, last) = releases.split_once('–').unwrap_or((releases, releases));
+            for release in first.parse().unwrap()..=last.parse().unwrap() {
+                answers.extend(machines.split(", ").map(|machine| ((machine, column, release), answer)));
+            }
+        }
+    }
+    answers
 }

@@ -1,5 +1,5 @@
 //! The programs that check themselves, with every compiler, on our plugins and on GCC's.
-//! The oldest and the newest compiler also get -O0, and more seeds.
+//! The oldest and the newest compiler also get -O0, more seeds, and our plugins without the companion.
 
 use std::fs;
 
@@ -31,7 +31,8 @@ fn main() {
     let builds = Build::all().flat_map(|build| [(build, "-O0"), (build, "-O2")]);
     for (build, level) in builds.filter(|&(build, level)| is_thorough(build) || level == "-O2") {
         let seeds = if is_thorough(build) { EXAMPLE_SEEDS } else { PROGRAM_SEEDS };
-        for plugins in [Plugins::Ours, Plugins::Stock] {
+        let alone = (is_thorough(build) && level == "-O2").then_some(Plugins::Alone);
+        for plugins in [Plugins::Ours, Plugins::Stock].into_iter().chain(alone) {
             let name = |source: &str| {
                 format!("{}::{build}::{}::{plugins:?}", source.rsplit('/').next().unwrap(), &level[1..])
             };
@@ -71,7 +72,7 @@ fn program(build: Build, level: &str, plugins: Plugins, source: &str) -> Complet
     }
     for seed in 0..PROGRAM_SEEDS {
         let outcome = run.clone().seed(seed).offloads();
-        if plugins == Plugins::Ours {
+        if plugins != Plugins::Stock {
             outcome.is_quiet().freed_everything();
         }
     }

@@ -21,7 +21,7 @@ debian_suite_of_gcc() {
     esac
 }
 
-# debian_open SUITE WORK_DIR: later calls take their packages from SUITE.
+# debian_open SUITE WORK_DIR [ARCHITECTURE]: later calls take their packages from SUITE.
 debian_open() {
     local suite=$1
     debian_work=$2
@@ -29,6 +29,7 @@ debian_open() {
         die "unpacking Debian's packages needs apt-get and $debian_keyring." \
             "On another distribution, name your own offloading GCC: make CC=gcc CXX=g++ FC=gfortran ..."
     fi
+    debian_architecture=${3:-$(dpkg --print-architecture)}
     mkdir -p "$debian_work"/{lists/partial,archives/partial,empty}
     : >"$debian_work/status"
     echo "deb [signed-by=$debian_keyring] $debian_mirror $suite main" >"$debian_work/sources.list"
@@ -44,6 +45,8 @@ debian_apt() {
         -o Dir::State::Lists="$debian_work/lists" \
         -o Dir::State::Status="$debian_work/status" \
         -o Dir::Cache="$debian_work" \
+        -o APT::Architecture="$debian_architecture" \
+        -o APT::Architectures="$debian_architecture" \
         -o Debug::NoLocking=true \
         -o Acquire::Retries=3 \
         -o APT::Sandbox::User="$(id -un)" \

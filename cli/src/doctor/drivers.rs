@@ -5,15 +5,15 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use gompx_common::settings;
+use gompx_common::abi::vendor::Vendor;
+use gompx_common::base::settings;
 
 use super::diagnosis::{Diagnosis, Finding, Severity};
-use crate::listing::Listing;
-use crate::vendor::Vendor;
+use crate::listing::{Listing, how_to_check};
 
 /// `nodes` is `None` for software GPUs. Without a `severity`, the program can do without this vendor.
 pub fn examine(
-    vendor: Vendor,
+    vendor: &Vendor,
     listing: &Listing,
     nodes: Option<&Path>,
     severity: Option<Severity>,
@@ -21,9 +21,9 @@ pub fn examine(
 ) {
     let Some(why) = &listing.why_none else { return };
     let mut finding = Finding::from_plugin(why, || usual_fix(vendor, listing));
-    diagnosis.fact(vendor.name(), format!("no devices: {}", finding.cause));
+    diagnosis.fact(vendor.name, format!("no devices: {}", finding.cause));
 
-    if vendor == Vendor::Amd && settings::text(c"GCN_SUPPRESS_HOST_FALLBACK").is_some() {
+    if vendor == Vendor::AMD && settings::text(c"GCN_SUPPRESS_HOST_FALLBACK").is_some() {
         diagnosis.problem("without an AMD GPU, GCN_SUPPRESS_HOST_FALLBACK ends the program", "Unset it.");
     }
     let refusal = nodes.and_then(|nodes| device_nodes(vendor, nodes).iter().find_map(|node| refusal(node)));
@@ -37,24 +37,23 @@ pub fn examine(
     }
 }
 
-fn usual_fix(vendor: Vendor, listing: &Listing) -> String {
-    let variable = vendor.visible_devices();
+fn usual_fix(vendor: &Vendor, listing: &Listing) -> String {
+    let variable = vendor.visible_devices;
     match (&listing.driver, std::env::var_os(variable)) {
         (None, _) => format!(
-            "{} To run without a GPU, use 'gompx run --sim {}'.",
-            vendor.choose(
-                "Install NVIDIA's driver, which brings libcuda.so.1; the CUDA toolkit is not needed.",
-                "Install ROCm's HSA runtime, and put libhsa-runtime64.so.1 on the library path or in HSA_RUNTIME_LIB.",
-            ),
-            vendor.choose("nvidia-discrete", "amd-discrete"),
+            "{} To run without a GPU, use 'gompx run --sim {}-discrete'.",
+            vendor.how_to_install,
+            vendor.name.to_lowercase(),
         ),
-        (Some(_), Some(value)) => format!("{variable} is '{}', which may hide them; unset it.", value.display()),
-        (Some(_), None) => vendor.how_to_check(),
+        (Some(_), Some(value)) => {
+            format!("{variable} is '{}', which may hide them; unset it.", value.display())
+        }
+        (Some(_), None) => how_to_check(vendor),
     }
 }
 
 /// Those that exist.
-fn device_nodes(vendor: Vendor, directory: &Path) -> Vec<PathBuf> {
+fn device_nodes(vendor: &Vendor, directory: &Path) -> Vec<PathBuf> {
     let numbered = |directory: &Path, prefix: &str| {
         let is_numbered = |path: &PathBuf| {
             let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix(prefix));
@@ -65,17 +64,14 @@ fn device_nodes(vendor: Vendor, directory: &Path) -> Vec<PathBuf> {
         nodes.sort();
         nodes
     };
-    let control = directory.join(vendor.choose("nvidiactl", "kfd"));
-    // Without it, the render nodes are some other GPU's.
-    if !control.exists() {
-        return Vec::new();
-    }
-    match vendor {
-        Vendor::Nvidia => {
-            [vec![control, directory.join("nvidia-uvm")], numbered(directory, "nvidia")].concat()
-        }
-        Vendor::Amd => [vec![control], numbered(&directory.join("dri"), "renderD")].concat(),
-    }
+    let nodes = if vendor == Vendor::NVIDIA {
+        [["nvidiactl", "nvidia-uvm"].map(|name| directory.join(name)).into(), numbered(directory, "nvidia")]
+            .concat()
+    } else {
+        [vec![directory.join("kfd")], numbered(&directory.join("dri"), "renderD")].concat()
+    };
+    // Without the control node, the render nodes are some other GPU's.
+    if nodes[0].exists() { nodes } else { Vec::new() }
 }
 
 /// Opens the node as a driver would, since a container's rules do not show in its mode.

@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use gompx_cli::executable::Executable;
-use gompx_common::boundary::Libgomp;
-use gompx_common::image::Format;
+use gompx_common::abi::libgomp::declared_release;
+use gompx_common::abi::release::{Ability, Release};
 
 use super::diagnosis::Diagnosis;
 use super::program::Program;
 
 pub struct SharedLibgomp {
     path: PathBuf,
-    /// `None` before 12.
-    release: Option<u32>,
+    /// `None` if it is too old.
+    release: Option<&'static Release>,
     opens_plugins: bool,
     opens_both_plugins: bool,
 }
@@ -21,7 +21,7 @@ impl SharedLibgomp {
     pub fn new(path: &Path, file: &Executable) -> Self {
         Self {
             path: path.into(),
-            release: Libgomp::release_that(|name, _| file.links(&name.to_string_lossy())),
+            release: Release::that(|name, _| file.links(&name.to_string_lossy())),
             // Without offload targets, the code that loads plugins is compiled out, and its message too.
             opens_plugins: file.contains("plugin version mismatch"),
             opens_both_plugins: file.contains("nvptx,gcn") || file.contains("gcn,nvptx"),
@@ -39,12 +39,15 @@ pub fn examine(program: &Program, diagnosis: &mut Diagnosis) {
 
 fn examine_shared(libgomp: &SharedLibgomp, program: &Program, diagnosis: &mut Diagnosis) {
     let path = libgomp.path.display();
-    let release = libgomp.release.map_or("older than 12".into(), |release| release.to_string());
+    let release = libgomp
+        .release
+        .map_or(format!("older than {}", Release::OLDEST.number), |release| release.number.to_string());
     diagnosis.fact("libgomp", format!("{path}: release {release}"));
 
     let use_another = "Put the directory of the compiler's own libgomp.so.1 first on LD_LIBRARY_PATH";
-    let needed = program.images().filter_map(|image| image.format).map(oldest_release).max().unwrap_or(12);
-    if libgomp.release.is_none_or(|release| release < needed) {
+    let needed = program.images().filter_map(|image| image.format?.releases().next());
+    let needed = needed.fold(Release::OLDEST.number, |needed, release| needed.max(release.number));
+    if libgomp.release.is_none_or(|release| release.number < needed) {
         diagnosis.problem(
             format!(
                 "{path} is too old: its release is {release}, and offloading needs {needed} or later here"
@@ -70,8 +73,8 @@ fn examine_shared(libgomp: &SharedLibgomp, program: &Program, diagnosis: &mut Di
 }
 
 fn examine_static(program: &Program, diagnosis: &mut Diagnosis) {
-    let declared = Libgomp::declared();
-    let release = declared.map(|libgomp| format!(": release {}, by GOMPX_LIBGOMP_VERSION", libgomp.release));
+    let declared = declared_release();
+    let release = declared.map(|release| format!(": release {}, by GOMPX_LIBGOMP_VERSION", release.number));
     diagnosis.fact("libgomp", format!("static{}", release.unwrap_or_default()));
     match declared {
         _ if program.is_static => diagnosis.problem(
@@ -80,21 +83,13 @@ fn examine_static(program: &Program, diagnosis: &mut Diagnosis) {
         ),
         None => diagnosis.problem(
             "libgomp is linked statically, so the plugins cannot tell its release",
-            "Link with the shared libgomp, or set GOMPX_LIBGOMP_VERSION to the GCC release, 12 to 16.",
+            format!("Link with the shared libgomp, or set GOMPX_LIBGOMP_VERSION to the GCC release, {}.", Release::known()),
         ),
-        Some(libgomp) if program.requires().needs_shared_memory() && !libgomp.shares_when_required() => diagnosis
+        Some(release) if program.requires().needs_shared_memory() && !release.has(Ability::SHARES_WHEN_REQUIRED) => diagnosis
             .problem(
                 "before release 15, shared memory needs the companion library, which cannot reach a static libgomp",
                 "Link with the shared libgomp.",
             ),
         Some(_) => {}
-    }
-}
-
-fn oldest_release(format: Format) -> u32 {
-    match format {
-        Format::Gcc12 => 12,
-        Format::Gcc13 => 13,
-        Format::Gcc14 => 14,
     }
 }

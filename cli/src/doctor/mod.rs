@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use gompx_common::abi::vendor::Vendor;
 
 use self::diagnosis::{Diagnosis, Severity};
 use self::placement::Placement;
@@ -20,7 +21,6 @@ use crate::environment::{Environment, MachineOption};
 use crate::install::Install;
 use crate::listing::Listing;
 use crate::print;
-use crate::vendor::Vendor;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -46,15 +46,15 @@ pub fn examine(install: &Install, options: &Options) -> Result<ExitCode> {
     let mut environment = Environment::new(install, &options.machine, Vec::new())?;
     let asks_for_xnack = xnack::choose_as_a_run_would(program, &mut environment);
     let [nvidia, amd] = Vendor::ALL.map(|vendor| Listing::of(vendor, &environment));
-    let listings = [(Vendor::Nvidia, nvidia?), (Vendor::Amd, amd?)];
+    let listings = [(Vendor::NVIDIA, nvidia?), (Vendor::AMD, amd?)];
 
     let placement = Placement::new(program, &listings);
     let chosen = placement.examine(&mut diagnosis);
     let nodes = options.machine.sim.is_none().then_some(&*options.device_nodes);
     for (vendor, listing) in &listings {
-        let is_wanted = program.is_none_or(|program| program.has_code_for(*vendor));
+        let is_wanted = program.is_none_or(|program| program.has_code_for(vendor));
         let severity = (is_wanted && !placement.has_a_fit()).then_some(Severity::Problem);
-        drivers::examine(*vendor, listing, nodes, severity, &mut diagnosis);
+        drivers::examine(vendor, listing, nodes, severity, &mut diagnosis);
     }
     let [(_, nvidia), (_, amd)] = &listings;
     if asks_for_xnack {
@@ -64,7 +64,7 @@ pub fn examine(install: &Install, options: &Options) -> Result<ExitCode> {
     if nvidia.devices.is_empty() && !amd.devices.is_empty() && program.is_none_or(|it| it.may_pin) {
         host::examine_lock_limit(&mut diagnosis);
     }
-    if !nvidia.devices.is_empty() || program.is_none_or(|program| program.has_code_for(Vendor::Nvidia)) {
+    if !nvidia.devices.is_empty() || program.is_none_or(|program| program.has_code_for(Vendor::NVIDIA)) {
         host::examine_ptxas(&mut diagnosis);
     }
 

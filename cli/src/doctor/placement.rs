@@ -1,14 +1,15 @@
 //! Which devices could run the program, and which of them libgomp will choose.
 
-use gompx_common::amdgcn::target::Target;
-use gompx_common::capability::Requires;
-use gompx_common::settings;
-use gompx_common::sharing::{self, RuntimeUsm};
+use gompx_common::abi::amdgcn::target::Target;
+use gompx_common::abi::requires::Requires;
+use gompx_common::abi::vendor::Vendor;
+use gompx_common::base::settings;
+use gompx_common::sharing;
+use gompx_common::sharing::RuntimeUsm;
 
 use super::diagnosis::{Diagnosis, Finding, Severity};
 use super::program::{DeviceCode, Needs, Program};
 use crate::listing::{Device, Listing};
-use crate::vendor::Vendor;
 
 pub struct Placement<'a> {
     program: Option<&'a Program>,
@@ -17,7 +18,7 @@ pub struct Placement<'a> {
 }
 
 struct Candidate<'a> {
-    vendor: Vendor,
+    vendor: &'a Vendor,
     device: &'a Device,
     /// `None` if the plugin hides the device from the program.
     numbers: Option<Numbers>,
@@ -32,7 +33,7 @@ struct Numbers {
 }
 
 impl<'a> Placement<'a> {
-    pub fn new(program: Option<&'a Program>, listings: &'a [(Vendor, Listing)]) -> Self {
+    pub fn new(program: Option<&'a Program>, listings: &'a [(&Vendor, Listing)]) -> Self {
         let requires = program.map(Program::requires).unwrap_or_default();
         let (mut candidates, mut next) = (Vec::new(), Numbers { openmp: 0, openacc: 0 });
         for &(vendor, ref listing) in listings {
@@ -58,7 +59,7 @@ impl<'a> Placement<'a> {
     pub fn examine(&self, diagnosis: &mut Diagnosis) -> Option<&'a Device> {
         for candidate in &self.candidates {
             let Device { name, isa, .. } = candidate.device;
-            diagnosis.fact(candidate.device.label(), format!("{name}, {isa}: {}", self.standing(candidate)));
+            diagnosis.fact(candidate.device.label(), format!("{name}, {isa}: {}", self.role(candidate)));
         }
         if settings::text(c"OMP_TARGET_OFFLOAD").is_some_and(|value| value.eq_ignore_ascii_case("disabled")) {
             diagnosis.problem("OMP_TARGET_OFFLOAD=disabled keeps every region on the host", "Unset it.");
@@ -74,7 +75,10 @@ impl<'a> Placement<'a> {
         }
         let setting = match self.is_openacc() {
             true => {
-                format!("ACC_DEVICE_TYPE={} ACC_DEVICE_NUM={}", fit.vendor.openacc_type(), numbers.openacc)
+                format!(
+                    "ACC_DEVICE_TYPE={} ACC_DEVICE_NUM={}",
+                    fit.vendor.openacc.device_type, numbers.openacc
+                )
             }
             false => format!("OMP_DEFAULT_DEVICE={}", numbers.openmp),
         };
@@ -114,13 +118,15 @@ impl<'a> Placement<'a> {
             return self.numbered().nth(number).map(|(candidate, _)| candidate);
         }
         let vendor = match settings::text(c"ACC_DEVICE_TYPE") {
-            Some(name) => Vendor::ALL.into_iter().find(|it| name.eq_ignore_ascii_case(it.openacc_type()))?,
+            Some(name) => {
+                Vendor::ALL.into_iter().find(|it| name.eq_ignore_ascii_case(it.openacc.device_type))?
+            }
             None => self.numbered().next()?.0.vendor,
         };
         self.numbered().map(|(candidate, _)| candidate).filter(|it| it.vendor == vendor).nth(number)
     }
 
-    fn standing(&self, candidate: &Candidate) -> String {
+    fn role(&self, candidate: &Candidate) -> String {
         let Candidate { device, numbers, obstacle, .. } = candidate;
         let number = numbers.map_or("hidden".into(), |numbers| format!("device {}", numbers.openmp));
         match obstacle {
@@ -183,7 +189,7 @@ fn shortfall(device: &Device, requires: Requires) -> Option<Finding> {
 }
 
 /// Why the program's code would not run on the device.
-fn mismatch(program: &Program, vendor: Vendor, device: &Device) -> Option<Finding> {
+fn mismatch(program: &Program, vendor: &Vendor, device: &Device) -> Option<Finding> {
     if !program.has_code_for(vendor) {
         let only = program.images().next().map(|image| format!(", only for {}", image.vendor()));
         let cause = format!("the program has no image for {vendor}{}", only.unwrap_or_default());
@@ -209,18 +215,18 @@ fn objection(image: &DeviceCode, device: &Device) -> Option<Finding> {
         }
         Needs::AmdTarget(code) => {
             let message = code.clone().map_or_else(Some, |code| Target::of_gpu(isa)?.objection(code))?;
-            Some(Finding::from_plugin(&message, || rebuild_for(Vendor::Amd, device)))
+            Some(Finding::from_plugin(&message, || rebuild_for(Vendor::AMD, device)))
         }
     }
 }
 
-fn rebuild_for(vendor: Vendor, device: &Device) -> String {
+fn rebuild_for(vendor: &Vendor, device: &Device) -> String {
     let march = Target::of_gpu(&device.isa)
         .map(|gpu| format!(" -foffload-options=amdgcn-amdhsa=-march={}", gpu.isa.march()));
     format!(
-        "Rebuild with -foffload={}{}; on Debian that needs gcc-offload-{}.",
-        vendor.choose("nvptx-none", "amdgcn-amdhsa"),
+        "Rebuild with -foffload={}{}; on Debian that needs {}.",
+        vendor.triple,
         march.unwrap_or_default(),
-        vendor.choose("nvptx", "amdgcn"),
+        vendor.package,
     )
 }

@@ -1,19 +1,20 @@
 //! A program and the shared libraries that it starts with.
 
 use std::env;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use gompx_cli::executable::{self, Code, Executable, Image};
-use gompx_common::amdgcn::target::Target;
-use gompx_common::capability::Requires;
-use gompx_common::image::Format;
+use gompx_common::abi::amdgcn::target::Target;
+use gompx_common::abi::image::Format;
+use gompx_common::abi::release::Release;
+use gompx_common::abi::requires::Requires;
+use gompx_common::abi::vendor::Vendor;
 
 use super::diagnosis::Diagnosis;
 use super::libgomp::SharedLibgomp;
-use crate::vendor::Vendor;
+use crate::launch;
 
 #[derive(Default)]
 pub struct Program {
@@ -124,7 +125,7 @@ impl Program {
         self.parts.iter().flat_map(|part| &part.images)
     }
 
-    pub fn has_code_for(&self, vendor: Vendor) -> bool {
+    pub fn has_code_for(&self, vendor: &Vendor) -> bool {
         self.images().any(|image| image.vendor() == vendor)
     }
 
@@ -139,9 +140,10 @@ impl Program {
                 if image.format.is_none() {
                     diagnosis.warning(
                         format!(
-                            "the {} image in {} is not registered as GCC 12 to 16 do it",
+                            "the {} image in {} is not registered as GCC {} do it",
                             image.vendor(),
-                            part.name
+                            part.name,
+                            Release::known()
                         ),
                         "Its 'requires' clauses and the libgomp that it needs were not checked.",
                     );
@@ -185,8 +187,8 @@ impl DeviceCode {
         Self { format: image.format, needs, requires: image.requires, kernels: image.kernels.len() }
     }
 
-    pub fn vendor(&self) -> Vendor {
-        if matches!(self.needs, Needs::ComputeCapability(_)) { Vendor::Nvidia } else { Vendor::Amd }
+    pub fn vendor(&self) -> &'static Vendor {
+        if matches!(self.needs, Needs::ComputeCapability(_)) { Vendor::NVIDIA } else { Vendor::AMD }
     }
 
     /// The XNACK mode that it is built for, unless either will do.
@@ -203,11 +205,12 @@ impl DeviceCode {
         }];
         words.extend(self.xnack().map(|on| format!("XNACK {}", if on { "on" } else { "off" })));
         words.push(format!("{} kernel{}", self.kernels, if self.kernels == 1 { "" } else { "s" }));
-        words.extend(self.format.map(|format| match format {
-            Format::Gcc12 => "from GCC 12".into(),
-            Format::Gcc13 => "from GCC 13".into(),
-            Format::Gcc14 => "from GCC 14 or later".into(),
-        }));
+        let releases = Vec::from_iter(self.format.into_iter().flat_map(Format::releases));
+        words.extend(match releases[..] {
+            [] => None,
+            [only] => Some(format!("from GCC {}", only.number)),
+            [first, .., last] => Some(format!("from GCC {} to {}", first.number, last.number)),
+        });
         words.extend(
             self.requires.iter_names().map(|(clause, _)| format!("requires {}", clause.to_lowercase())),
         );
@@ -218,8 +221,5 @@ impl DeviceCode {
 /// A bare name is looked for on `PATH`, as `gompx run` does, unless there is such a file here.
 fn found_as_a_shell_would(name: &Path) -> PathBuf {
     let is_bare = name.parent() == Some(Path::new("")) && !name.exists();
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    let path = env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
-    env::split_paths(&path).map(|directory| directory.join(name)).find(is_program).unwrap_or(name.into())
+    is_bare.then(|| launch::on_path(name)).flatten().unwrap_or(name.into())
 }

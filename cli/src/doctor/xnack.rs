@@ -1,8 +1,8 @@
 //! XNACK, the mode in which an AMD GPU can fault in host pages. A process has one for all GPUs.
 
-use gompx_common::amdgcn::target::Target;
-use gompx_common::settings;
-use gompx_common::sharing::Wish;
+use gompx_common::abi::amdgcn::target::Target;
+use gompx_common::base::settings;
+use gompx_common::sharing::UsmPreference;
 
 use super::diagnosis::Diagnosis;
 use super::program::Program;
@@ -15,17 +15,17 @@ const FOLLOWERS: [&str; 3] = ["gfx90a", "gfx942", "gfx950"];
 /// Sets `HSA_XNACK` as the user, the program's constructor or the plugin would. Returns whether that is 1.
 pub fn choose_as_a_run_would(program: Option<&Program>, environment: &mut Environment) -> bool {
     let needs_it_off = program.is_some_and(|it| it.images().any(|image| image.xnack() == Some(false)));
-    let wish = Wish::of(program.map(Program::requires).unwrap_or_default());
+    let preference = UsmPreference::of(program.map(Program::requires).unwrap_or_default());
     // The plugin that is asked cannot see the program, so it must not choose again.
     environment.set("GOMP_RUNTIME_USM", "disabled");
     if let Some(users) = settings::text(c"HSA_XNACK") {
         return users == "1";
     }
-    let is_on = match wish {
+    let is_on = match preference {
         _ if program.is_some_and(|program| program.sets_xnack) => !needs_it_off,
-        Wish::Required => true,
-        Wish::Preferred if !needs_it_off => true,
-        Wish::Preferred | Wish::None => return false,
+        UsmPreference::Required => true,
+        UsmPreference::Preferred if !needs_it_off => true,
+        UsmPreference::Preferred | UsmPreference::None => return false,
     };
     environment.set("HSA_XNACK", if is_on { "1" } else { "0" });
     is_on

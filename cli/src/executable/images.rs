@@ -3,9 +3,9 @@
 use std::mem::offset_of;
 
 use gompx_capi::gomp::*;
-use gompx_common::amdgcn::target::CODE_OBJECT_MAGIC;
-use gompx_common::capability::Requires;
-use gompx_common::image::Format;
+use gompx_common::abi::amdgcn::target::CODE_OBJECT_MAGIC;
+use gompx_common::abi::image::Format;
+use gompx_common::abi::requires::Requires;
 use memchr::memmem;
 
 use super::memory::{Memory, WORD};
@@ -50,7 +50,7 @@ pub fn find<'a>(memory: &Memory<'a>) -> Vec<Image<'a>> {
     let find_one = |(kind, read): (u32, Reader)| {
         let (descriptor, (code, kernels)) = memory.words().find_map(|at| Some((at, read(memory, at)?)))?;
         let format = memory.segments().find_map(|(_, bytes)| registration::format_in(bytes, kind));
-        let has_mask = format.is_some_and(|format| format >= Format::Gcc13);
+        let has_mask = format.is_some_and(Format::has_mask);
         let mask = descriptor.checked_sub(WORD).filter(|_| has_mask).and_then(|at| memory.word(at, 0));
         Some(Image { format, requires: Requires::from_mask(mask.unwrap_or(0) as u32), code, kernels })
     };

@@ -6,13 +6,15 @@ mod images;
 mod memory;
 mod registration;
 
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, io};
 
 use memchr::memmem;
 use memmap2::Mmap;
-use object::read::elf::ElfFile64;
+use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, FileKind, LittleEndian, Object, ObjectKind};
 
 pub use self::images::{Code, Image};
@@ -47,6 +49,27 @@ pub fn map(path: &Path) -> Result<Mmap, Error> {
     }
     // SAFETY: as for the loader, a program's file must not be rewritten while it is in use.
     File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(Error::Unreadable)
+}
+
+/// What the kernel starts in order to run a file: a script's interpreter, or a program's loader.
+pub fn interpreter(path: &Path) -> Option<PathBuf> {
+    let bytes = map(path).ok()?;
+    let name = match bytes.strip_prefix(b"#!") {
+        // A carriage return is part of the name, as the kernel sees it.
+        Some(script) => script
+            .split(|&byte| byte == b'\n')
+            .next()?
+            .split(|byte| b" \t".contains(byte))
+            .find(|word| !word.is_empty())?,
+        None => {
+            let elf =
+                Executable::parse(&bytes).ok().filter(|file| file.architecture() == env::consts::ARCH)?.elf;
+            elf.elf_program_headers()
+                .iter()
+                .find_map(|segment| segment.interpreter(LittleEndian, &*bytes).ok()?)?
+        }
+    };
+    Some(OsStr::from_bytes(name).into())
 }
 
 pub struct Executable<'a> {

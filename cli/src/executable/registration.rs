@@ -3,10 +3,9 @@
 //!
 //! GCC compiles that call without optimisation, whatever the program's flags.
 
-use gompx_common::image::Format;
+use gompx_common::abi::image::Format;
 use memchr::memmem;
 
-const LIBRARY_VERSIONS: [(u8, Format); 3] = [(1, Format::Gcc12), (2, Format::Gcc13), (3, Format::Gcc14)];
 /// The kind is loaded first, and at most this many bytes before the version.
 const REACH: usize = 32;
 
@@ -20,7 +19,7 @@ pub fn format_in(code: &[u8], kind: u32) -> Option<Format> {
             },
         )
     };
-    LIBRARY_VERSIONS.into_iter().find(|&(library, _)| registers(library)).map(|(_, format)| format)
+    Format::ALL.into_iter().find(|&format| registers(format as u8))
 }
 
 /// `mov $kind, %edx` and `mov $version, %edi`.

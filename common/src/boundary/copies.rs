@@ -2,13 +2,13 @@
 
 use std::ffi::{c_int, c_void};
 
+use super::Exports;
+use super::context::Context;
 use super::guard::entry;
-use super::{Exports, regions};
-use crate::address::{DeviceAddr, HostSource, HostTarget};
-use crate::device::Transfer;
+use crate::base::address::{DeviceAddr, HostSource, HostTarget};
+use crate::device::{Queue, Transfer};
 use crate::driver::Driver;
-use crate::queue::Queue;
-use crate::rectangle::{End, Rectangle};
+use crate::driver::rectangle::{End, Rectangle};
 
 /// One end of `memcpy2d` or `memcpy3d`.
 pub struct Array {
@@ -21,7 +21,7 @@ pub struct Array {
     pub height: usize,
 }
 
-/// With a null `queue`, these are the synchronous calls.
+/// With a null `queue`, these are the synchronous calls. The range that each writes is the program's to write.
 impl<D: Driver> Exports<D> {
     /// # Safety
     /// `from` is null, or readable for `size` bytes until the copy is done. `queue` is null or ours.
@@ -78,8 +78,12 @@ impl<D: Driver> Exports<D> {
         unsafe { self.transfer(ordinal, Transfer::Within { to, from, len }, queue) }
     }
 
-    pub fn memset(&self, ordinal: c_int, to: *mut c_void, byte: c_int, size: usize) -> bool {
-        self.on_device(ordinal, |device| device.fill(DeviceAddr::from_ptr(to), byte as u8, size)).is_some()
+    /// # Safety
+    /// The range is the program's to write.
+    pub unsafe fn memset(&self, ordinal: c_int, to: *mut c_void, byte: c_int, size: usize) -> bool {
+        // SAFETY: by the caller.
+        self.on_device(ordinal, |device| unsafe { device.fill(DeviceAddr::from_ptr(to), byte as u8, size) })
+            .is_some()
     }
 
     /// 1 if done, 0 on failure, and -1 to have libgomp copy smaller parts.
@@ -107,11 +111,16 @@ impl<D: Driver> Exports<D> {
     /// # Safety
     /// `queue` is null or ours.
     unsafe fn transfer(&self, ordinal: c_int, transfer: Transfer<'static>, queue: *mut c_void) -> bool {
+        let context = Context::current();
         // SAFETY: by the caller.
-        match unsafe { queue.cast::<Queue<D::Gpu>>().as_ref() } {
-            Some(queue) => entry(|| queue.transfer(transfer)),
-            None => self.on_device(ordinal, |device| device.transfer(transfer, regions::launch_follows())),
-        }
-        .is_some()
+        let done = unsafe {
+            match queue.cast::<Queue<D::Gpu>>().as_ref() {
+                Some(queue) => entry(|| queue.transfer(transfer)),
+                None => self.on_device(ordinal, |device| {
+                    device.transfer(&context.enter(ordinal, device)?, transfer, context.is_mapping_a_region())
+                }),
+            }
+        };
+        done.is_some()
     }
 }

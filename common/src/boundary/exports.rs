@@ -8,75 +8,140 @@ macro_rules! export_plugin {
             use ::std::ffi::{c_char, c_int, c_uint, c_void};
             use ::std::ptr::null_mut;
 
+            use $crate::abi::release::Ability;
+            use $crate::base::address::{DeviceAddr, Span};
             use $crate::boundary::gomp::{self, gomp_acc_value, gomp_address_pair, gomp_interop};
-            use $crate::boundary::{Arguments, Array, Exports, private};
-            use $crate::address::{DeviceAddr, Span};
-            use $crate::driver::{Advice, Driver};
-            use $crate::link::{Found, Listed, Outcome, PluginLink, SharedKind};
+            use $crate::boundary::{Arguments, Array, Exports, Session, private};
+            use $crate::driver::{Advice, Driver, HeapKind};
+            use $crate::events::{Sink, Undeferred};
+            use $crate::link::{Construct, Found, Listed, Outcome, PluginLink};
 
             static PLUGIN: Exports<$driver> = Exports::new();
 
-            extern "C" fn version(caller: *const c_void) -> c_uint {
-                PLUGIN.version(caller)
-            }
-
-            extern "C" fn get_num_devices(mask: c_uint, caller: *const c_void) -> c_int {
-                PLUGIN.get_num_devices(mask, caller)
-            }
-
-            #[unsafe(naked)]
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn GOMP_OFFLOAD_version() -> c_uint {
-                $crate::pass_return_address!(version, x86_64: "rdi", aarch64: "x0")
-            }
-
-            #[unsafe(naked)]
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn GOMP_OFFLOAD_get_num_devices(mask: c_uint) -> c_int {
-                $crate::pass_return_address!(get_num_devices, x86_64: "rsi", aarch64: "x1")
-            }
-
-            $crate::hideable! { gomp, unless PLUGIN.must_hide_pinned_hooks();
-                fn GOMP_OFFLOAD_page_locked_host_alloc(block: *mut *mut c_void, size: usize) -> bool {
-                    block.write(PLUGIN.allocate_shared(SharedKind::Pinned, 0, size as u64).as_ptr());
-                    true
+            $crate::functions_with_caller! { gomp:
+                fn GOMP_OFFLOAD_version(; caller in "rdi" or "x0") -> c_uint {
+                    PLUGIN.version(caller)
                 }
-                fn GOMP_OFFLOAD_page_locked_host_free(block: *mut c_void) -> bool {
-                    PLUGIN.free_shared(block)
+                fn GOMP_OFFLOAD_get_num_devices(mask: c_uint; caller in "rsi" or "x1") -> c_int {
+                    PLUGIN.get_num_devices(mask, caller)
+                }
+                fn GOMP_OFFLOAD_get_dev_caps(device: c_int; caller in "rsi" or "x1") -> c_uint {
+                    PLUGIN.get_dev_caps(device, caller)
+                }
+                fn GOMP_OFFLOAD_init_device(device: c_int; caller in "rsi" or "x1") -> bool {
+                    PLUGIN.init_device(device, caller)
                 }
             }
 
-            $crate::hideable! { gomp, unless PLUGIN.must_hide_async_run();
-                fn GOMP_OFFLOAD_async_run(
-                    device: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void, task: *mut c_void
-                ) -> () {
-                    PLUGIN.async_run(device, kernel, vars, args, task)
+            fn has_sessions() -> bool {
+                PLUGIN.is_loading_for(Ability::SESSIONS)
+            }
+
+            $crate::resolved_functions! { gomp:
+                GOMP_OFFLOAD_page_locked_host_alloc {
+                    if PLUGIN.offers_pinned_hooks() =>
+                    fn GOMP_OFFLOAD_page_locked_host_alloc(block: *mut *mut c_void, size: usize) -> bool {
+                        block.write(PLUGIN.page_locked_host_alloc(size as u64).as_ptr());
+                        true
+                    }
+                }
+                GOMP_OFFLOAD_page_locked_host_free {
+                    if PLUGIN.offers_pinned_hooks() =>
+                    fn GOMP_OFFLOAD_page_locked_host_free(block: *mut c_void) -> bool {
+                        PLUGIN.free_on_host(block)
+                    }
+                }
+                GOMP_OFFLOAD_run {
+                    if has_sessions() =>
+                    fn gomp_session_run(session: *mut c_void, kernel: *mut c_void, args: *mut *mut c_void) {
+                        let Session { ordinal, vars } = Session::at(session);
+                        PLUGIN.run(ordinal, kernel, vars, args)
+                    }
+                    if true =>
+                    fn GOMP_OFFLOAD_run(device: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void) {
+                        PLUGIN.run(device, kernel, vars, args)
+                    }
+                }
+                GOMP_OFFLOAD_async_run {
+                    if has_sessions() && PLUGIN.offers_async_run() =>
+                    fn gomp_session_async_run(
+                        session: *mut c_void, kernel: *mut c_void, args: *mut *mut c_void, task: *mut c_void
+                    ) {
+                        let Session { ordinal, vars } = Session::at(session);
+                        PLUGIN.async_run(ordinal, kernel, vars, args, task)
+                    }
+                    if !has_sessions() && PLUGIN.offers_async_run() =>
+                    fn GOMP_OFFLOAD_async_run(
+                        device: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void, task: *mut c_void
+                    ) {
+                        PLUGIN.async_run(device, kernel, vars, args, task)
+                    }
+                }
+                GOMP_OFFLOAD_openacc_exec {
+                    if has_sessions() =>
+                    fn gomp_session_openacc_exec(
+                        session: *mut c_void, kernel: *mut c_void, count: usize, on_host: *mut *mut c_void,
+                        dims: *mut c_uint, _mapping: *mut c_void
+                    ) {
+                        let on_device = Session::at(session).vars.cast();
+                        PLUGIN.exec(kernel, Arguments { count, on_host, on_device }, dims, null_mut())
+                    }
+                    if true =>
+                    fn GOMP_OFFLOAD_openacc_exec(
+                        kernel: *mut c_void, count: usize, on_host: *mut *mut c_void, on_device: *mut *mut c_void,
+                        dims: *mut c_uint, _mapping: *mut c_void
+                    ) {
+                        PLUGIN.exec(kernel, Arguments { count, on_host, on_device }, dims, null_mut())
+                    }
+                }
+                GOMP_OFFLOAD_openacc_async_exec {
+                    if has_sessions() =>
+                    fn gomp_session_openacc_async_exec(
+                        session: *mut c_void, kernel: *mut c_void, count: usize, on_host: *mut *mut c_void,
+                        dims: *mut c_uint, _mapping: *mut c_void, queue: *mut c_void
+                    ) {
+                        let on_device = Session::at(session).vars.cast();
+                        PLUGIN.exec(kernel, Arguments { count, on_host, on_device }, dims, queue)
+                    }
+                    if true =>
+                    fn GOMP_OFFLOAD_openacc_async_exec(
+                        kernel: *mut c_void, count: usize, on_host: *mut *mut c_void, on_device: *mut *mut c_void,
+                        dims: *mut c_uint, _mapping: *mut c_void, queue: *mut c_void
+                    ) {
+                        PLUGIN.exec(kernel, Arguments { count, on_host, on_device }, dims, queue)
+                    }
                 }
             }
 
-            #[unsafe(export_name = "gompx_plugin_link_3")]
+            #[unsafe(export_name = "gompx_plugin_link_4")]
             static LINK: PluginLink = $crate::link_table! { PluginLink, PLUGIN:
                 listed => listed() -> Listed;
                 is_zero_copy => is_zero_copy(ordinal: usize) -> bool;
                 is_coherent => is_coherent(ordinal: usize) -> bool;
+                kernels_lock_managed_memory => kernels_lock_managed_memory(ordinal: usize) -> bool;
                 is_accessible => is_accessible(ordinal: usize, start: DeviceAddr, len: u64) -> bool;
-                allocate => allocate_shared(kind: SharedKind, ordinal: usize, len: u64) -> DeviceAddr;
+                allocate => allocate_on_host(kind: HeapKind, ordinal: usize, len: u64) -> DeviceAddr;
                 release => release(start: DeviceAddr) -> Outcome;
                 find => find(start: DeviceAddr, len: u64) -> Found;
-                admit => admit(chunk: Span) -> ();
-                dismiss => dismiss(chunk: Span) -> ();
+                register => register(chunk: Span) -> ();
+                unregister => unregister(chunk: Span) -> ();
+                register_early_chunks => register_early_chunks() -> ();
                 advise => advise(ordinal: usize, range: Span, advice: Advice) -> Outcome;
                 trim => trim() -> ();
-                announce_nowait => announce_nowait(is_starting: bool) -> ();
-                lend_table => lend_table(table: DeviceAddr) -> ();
+                describe_construct => describe_construct(construct: Construct) -> ();
+                note_undeferred => note_undeferred(ordinal: usize, reason: Undeferred) -> ();
                 start_events => start_events() -> ();
-                event_sink => event_sink() -> Option<$crate::events::Sink>;
-                expect_block => expect_block(padded: u64, exact: u64) -> ();
+                event_sink => event_sink() -> Option<Sink>;
             };
 
             #[used]
             #[unsafe(link_section = ".fini_array")]
-            static AT_EXIT: extern "C" fn() = $crate::events::finish;
+            static AT_EXIT: extern "C" fn() = {
+                extern "C" fn finish() {
+                    PLUGIN.finish()
+                }
+                finish
+            };
 
             $crate::c_functions! { private:
                 fn gompx_plugin_list_devices(visit: private::gompx_device_visitor, context: *mut c_void) {
@@ -86,10 +151,10 @@ macro_rules! export_plugin {
 
             $crate::c_functions! { gomp:
                 fn GOMP_OFFLOAD_get_name() -> *const c_char {
-                    <$driver>::NAME.as_ptr()
+                    <$driver>::VENDOR.target.as_ptr()
                 }
                 fn GOMP_OFFLOAD_get_type() -> c_int {
-                    <$driver>::TYPE as c_int
+                    <$driver>::VENDOR.device_type as c_int
                 }
                 fn GOMP_OFFLOAD_get_caps() -> c_uint {
                     PLUGIN.get_caps()
@@ -97,8 +162,17 @@ macro_rules! export_plugin {
                 fn GOMP_OFFLOAD_get_uid(device: c_int) -> *const c_char {
                     PLUGIN.get_uid(device)
                 }
-                fn GOMP_OFFLOAD_init_device(device: c_int) -> bool {
-                    PLUGIN.init_device(device)
+                fn GOMP_OFFLOAD_get_numa_node(device: c_int) -> c_int {
+                    PLUGIN.get_numa_node(device)
+                }
+                fn GOMP_OFFLOAD_supported_teams_dim(device: c_int, dimension: c_int) -> c_int {
+                    PLUGIN.supported_geometry(device, dimension).teams as c_int
+                }
+                fn GOMP_OFFLOAD_supported_threads_dim(device: c_int, dimension: c_int) -> c_int {
+                    PLUGIN.supported_geometry(device, dimension).threads as c_int
+                }
+                fn GOMP_OFFLOAD_memspace_validate(space: usize, access: c_uint) -> bool {
+                    PLUGIN.memspace_validate(space, access)
                 }
                 fn GOMP_OFFLOAD_fini_device(device: c_int) -> bool {
                     PLUGIN.fini_device(device)
@@ -123,10 +197,10 @@ macro_rules! export_plugin {
                     PLUGIN.free(device, block)
                 }
                 fn GOMP_OFFLOAD_managed_alloc(device: c_int, size: usize) -> *mut c_void {
-                    PLUGIN.allocate_shared(SharedKind::Managed, device as usize, size as u64).as_ptr()
+                    PLUGIN.allocate_on_host(HeapKind::Managed, device as usize, size as u64).as_ptr()
                 }
                 fn GOMP_OFFLOAD_managed_free(_device: c_int, block: *mut c_void) -> bool {
-                    PLUGIN.free_shared(block)
+                    PLUGIN.free_on_host(block)
                 }
                 fn GOMP_OFFLOAD_is_accessible_ptr(device: c_int, start: *const c_void, size: usize) -> c_int {
                     PLUGIN.is_accessible(device as usize, DeviceAddr::from_ptr(start), size as u64).into()
@@ -146,8 +220,17 @@ macro_rules! export_plugin {
                 fn GOMP_OFFLOAD_can_run(kernel: *mut c_void) -> bool {
                     PLUGIN.can_run(kernel)
                 }
-                fn GOMP_OFFLOAD_run(device: c_int, kernel: *mut c_void, vars: *mut c_void, args: *mut *mut c_void) {
-                    PLUGIN.run(device, kernel, vars, args)
+                fn GOMP_OFFLOAD_session_size() -> usize {
+                    size_of::<Session>()
+                }
+                fn GOMP_OFFLOAD_session_start(session: *mut c_void, device: c_int) {
+                    PLUGIN.session_start(session, device)
+                }
+                fn GOMP_OFFLOAD_session_set_target_var_table(session: *mut c_void, vars: *mut c_void) {
+                    PLUGIN.session_set_table(session, vars)
+                }
+                fn GOMP_OFFLOAD_session_allocate_target_var_table(session: *mut c_void, size: usize) -> *mut c_void {
+                    PLUGIN.session_allocate_table(session, size)
                 }
                 fn GOMP_OFFLOAD_memcpy2d(
                     to_device: c_int, from_device: c_int, width: usize, rows: usize,
@@ -190,18 +273,6 @@ macro_rules! export_plugin {
                     PLUGIN.get_interop_type_desc(object, property)
                 }
 
-                fn GOMP_OFFLOAD_openacc_exec(
-                    kernel: *mut c_void, count: usize, on_host: *mut *mut c_void, on_device: *mut *mut c_void,
-                    dims: *mut c_uint, _mapping: *mut c_void
-                ) {
-                    PLUGIN.exec(kernel, Arguments { count, on_host, on_device }, dims, null_mut())
-                }
-                fn GOMP_OFFLOAD_openacc_async_exec(
-                    kernel: *mut c_void, count: usize, on_host: *mut *mut c_void, on_device: *mut *mut c_void,
-                    dims: *mut c_uint, _mapping: *mut c_void, queue: *mut c_void
-                ) {
-                    PLUGIN.exec(kernel, Arguments { count, on_host, on_device }, dims, queue)
-                }
                 fn GOMP_OFFLOAD_openacc_create_thread_data(device: c_int) -> *mut c_void {
                     PLUGIN.create_thread_data(device)
                 }

@@ -3,33 +3,38 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::error::{Error, Result};
-use crate::log;
+use crate::base::error::{Error, Result};
+use crate::base::{fork, log};
 
-static FORKED: AtomicBool = AtomicBool::new(false);
+static HAS_LOST_THE_DRIVER: AtomicBool = AtomicBool::new(false);
 
 /// Runs an entry point. A failure is reported here, and libgomp decides what follows: exiting
 /// under its device lock would hang.
 #[inline]
 pub fn entry<T>(body: impl FnOnce() -> Result<T>) -> Option<T> {
+    entry_in_any_process(|| if has_lost_the_driver() { Err(Error::Forked) } else { body() })
+}
+
+/// As [`entry`], for one that does not need the driver.
+#[inline]
+pub fn entry_in_any_process<T>(body: impl FnOnce() -> Result<T>) -> Option<T> {
     // An error is large, so it is reported before it would be moved out of `catch_unwind`.
-    let reported = || if is_forked_child() { Err(Error::Forked) } else { body() }.map_err(log::error).ok();
-    catch_unwind(AssertUnwindSafe(reported)).unwrap_or_else(|_| {
+    catch_unwind(AssertUnwindSafe(|| body().map_err(log::error).ok())).unwrap_or_else(|_| {
         log::error("internal error in gompx's plugin; please report the message above");
         None
     })
 }
 
+/// Called once the driver has started.
 pub fn watch_for_forks() {
-    unsafe extern "C" fn in_child() {
-        FORKED.store(true, Ordering::Relaxed);
+    extern "C" fn in_child() {
+        HAS_LOST_THE_DRIVER.store(true, Ordering::Relaxed);
     }
-    // SAFETY: the handler only stores to an atomic, and the plugin is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    fork::in_each_child(in_child);
 }
 
-/// A child has copies of the parent's handles, but no driver behind them.
+/// A child of `fork` has copies of the parent's handles, but no driver behind them.
 #[inline]
-pub fn is_forked_child() -> bool {
-    FORKED.load(Ordering::Relaxed)
+pub fn has_lost_the_driver() -> bool {
+    HAS_LOST_THE_DRIVER.load(Ordering::Relaxed)
 }

@@ -8,9 +8,9 @@ use gompx_capi::gomp::{self, gomp_interop};
 use super::Exports;
 use super::guard::entry;
 use super::regions::exit_unless_returned;
-use crate::driver::{Driver, Ending, Gpu};
-use crate::error::Result;
-use crate::interop::{Interop, Runtime, Value};
+use crate::base::error::Result;
+use crate::driver::interop::{Interop, Runtime, Value};
+use crate::driver::{Completion, Driver, Gpu, Interfaces};
 
 /// Comes before and after the runtimes of each entry in a `prefer_type` list.
 const SEPARATOR: u8 = 0x80;
@@ -39,7 +39,7 @@ impl<D: Driver> Exports<D> {
                 _ => entry(|| Box::from_raw(ours).wait()),
             }
         };
-        exit_unless_returned(done.map(|()| Ending::Returned));
+        exit_unless_returned(done.map(|()| Completion::Returned));
     }
 
     fn init_interop(
@@ -49,8 +49,8 @@ impl<D: Driver> Exports<D> {
         wants_stream: bool,
         preferred: &[Runtime],
     ) -> Option<()> {
-        let ours = self
-            .on_device(ordinal, |device| device.entered(|gpu| gpu.open_interop(preferred, wants_stream)))?;
+        let ours =
+            self.on_live_device(ordinal, |device| device.gpu.enter()?.open_interop(preferred, wants_stream))?;
         // libgomp stores our ordinal here, and later takes it for an OpenMP device number.
         object.device = self.devices_before_ours() + ordinal;
         object.runtime = ours.runtime() as c_int;

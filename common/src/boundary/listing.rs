@@ -6,10 +6,10 @@ use std::ptr;
 use gompx_capi::private::{gompx_device_row, gompx_device_visitor};
 
 use super::guard::entry;
-use super::startup::Hardware;
-use crate::capability::{MemoryTraits, Requires};
+use crate::abi::requires::Requires;
+use crate::device::Hardware;
 use crate::driver::Driver;
-use crate::sharing::Wish;
+use crate::sharing::{MemoryTraits, UsmPreference};
 
 /// Shows `visit` each device, or else why there is none.
 ///
@@ -18,7 +18,7 @@ use crate::sharing::Wish;
 pub unsafe fn list_devices<D: Driver>(visit: gompx_device_visitor, context: *mut c_void) {
     let text = |text: &str| CString::new(text).unwrap_or_default();
     let (Some(visit), Some(started)) =
-        (visit, entry(|| Ok(Hardware::<D>::start(Wish::of(Requires::empty())))))
+        (visit, entry(|| Ok(Hardware::<D>::start(UsmPreference::of(Requires::empty())))))
     else {
         return;
     };
@@ -30,11 +30,12 @@ pub unsafe fn list_devices<D: Driver>(visit: gompx_device_visitor, context: *mut
             return unsafe { visit(context, ptr::null(), why.as_ptr()) };
         }
     };
+    let vendor = text(D::VENDOR.name);
     for device in &devices {
         let (name, isa, reason) = (text(&device.name), text(&device.isa), text(&device.sharing_reason));
         let (uid, features) = (device.uid.as_deref().map(text), text(&device.features.join(" ")));
         let row = gompx_device_row {
-            vendor: D::VENDOR.as_ptr(),
+            vendor: vendor.as_ptr(),
             name: name.as_ptr(),
             isa: isa.as_ptr(),
             uid: uid.as_ref().map_or(ptr::null(), |uid| uid.as_ptr()),

@@ -1,33 +1,37 @@
 //! OpenACC's threads, properties and launches.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::{ptr, slice};
 
 use gompx_capi::gomp::{self, gomp_acc_value};
 
+use super::Exports;
+use super::client::Client;
+use super::context::{Context, Phase};
 use super::guard::entry;
 use super::regions::exit_unless_returned;
-use super::{Exports, blocks};
-use crate::address::{DeviceAddr, HostSource};
-use crate::device::{Device, KernelHandle, Transfer};
-use crate::driver::{Driver, Ending, Gpu, Names};
-use crate::error::{Error, Result};
-use crate::launch::Dimensions;
-use crate::program::LoadedObject;
-use crate::queue::Queue;
-use crate::{log, settings};
+use crate::abi::launch::Dimensions;
+use crate::abi::release::Ability;
+use crate::base::address::{DeviceAddr, HostSource};
+use crate::base::error::{Error, Result};
+use crate::base::{loader, log, settings};
+use crate::device::{Device, KernelHandle, Queue, State, Transfer};
+use crate::driver::{Completion, Driver, Gpu, Interfaces, Launcher, Names};
+use crate::events::Timeline;
 
-thread_local! {
-    /// Kept here and not in libgomp's record of the thread, which a static libgomp may not hand back.
-    static ATTACHED: Cell<Option<c_int>> = const { Cell::new(None) };
+/// `acc_device_default`.
+const DEFAULT_DEVICE_TYPE: c_int = 1;
+
+/// Whether the program calls `acc_set_device_type` or its kin, which take a device that is open already.
+fn selects_its_device() -> bool {
+    loader::is_imported(|name| name.starts_with(b"acc_set_device_") || name == b"GOACC_set_device")
 }
 
-/// The ordinal of this thread's OpenACC device, which most of these calls do not pass.
-#[inline]
-pub fn attached_device() -> Option<c_int> {
-    ATTACHED.get()
+/// Whether the program calls `acc_init`, which dies of a device that is open already.
+pub fn initialises_its_device() -> bool {
+    loader::is_imported(|name| name.starts_with(b"acc_init") || name == b"GOACC_init")
 }
 
 /// The pointers of a compute construct.
@@ -40,44 +44,68 @@ pub struct Arguments {
 impl<D: Driver> Exports<D> {
     /// libgomp dies of "device already active" if OpenACC starts on a device that OpenMP has opened,
     /// unless the program selects it by a call. The host is then better than nothing.
-    pub(super) fn is_too_late_for_openacc(&self) -> bool {
+    pub(super) fn is_too_late_for_openacc(&self, client: &Client<D>) -> bool {
         *self.is_too_late_for_openacc.get_or_init(|| {
             let ordinal = settings::text(c"ACC_DEVICE_NUM").and_then(|text| text.parse().ok()).unwrap_or(0);
-            let is_open = self.started().is_ok_and(|started| started.plugin.with_device(ordinal, |_| Ok(())).is_ok());
-            let selects = |object: &LoadedObject| object.imports(|name| name.starts_with("acc_set_device_"));
-            let is_too_late = is_open && !LoadedObject::all().iter().any(selects);
+            let slot = client.devices().and_then(|devices| devices.slot(ordinal));
+            let is_too_late = slot.is_ok_and(|slot| slot.life.state() != State::Closed) && !selects_its_device();
             if is_too_late {
                 log::warning(format_args!(
                     "OpenACC gets no {} devices, because libgomp cannot start it on one that OpenMP has opened; \
                      call acc_set_device_type before the first OpenACC construct",
-                    D::VENDOR.to_string_lossy()
+                    D::VENDOR
                 ));
             }
             is_too_late
         })
     }
 
+    /// libgomp has opened a device only to ask for pinned memory. In a program that leaves the start of
+    /// OpenACC to its first construct, this makes the call that the program would otherwise need.
+    pub(super) fn start_openacc_on_open_device(&self) {
+        let mut is_needed = false;
+        self.has_pinned_for_libgomp.call_once(|| {
+            let uses_openacc = loader::is_imported(|name| name.starts_with(b"GOACC_"));
+            let leaves_it_to_libgomp = uses_openacc && !selects_its_device() && !initialises_its_device();
+            is_needed = leaves_it_to_libgomp && self.is_too_late_for_openacc.set(false).is_ok();
+        });
+        let set_device_type = self.client().ok().and_then(|client| client.callbacks.set_openacc_device_type);
+        if let Some(set_device_type) = set_device_type.filter(|_| is_needed) {
+            // SAFETY: libgomp holds no lock while it asks for pinned memory.
+            unsafe { set_device_type(DEFAULT_DEVICE_TYPE) };
+        }
+    }
+
     /// libgomp calls this on the thread itself. The program may go on to call the vendor's libraries.
     pub fn create_thread_data(&self, ordinal: c_int) -> *mut c_void {
-        ATTACHED.set(Some(ordinal));
-        self.on_device(ordinal, |device| device.entered(|_| Ok(())));
+        Context::current().openacc_device.set(Some(ordinal));
+        self.on_live_device(ordinal, |device| device.gpu.enter().map(drop));
         ptr::null_mut()
     }
 
     /// Zero, or null, for a property that is not known.
     pub fn get_property(&self, ordinal: c_int, property: c_uint) -> gomp_acc_value {
         let value = entry(|| {
-            let (plugin, ordinal) = (&self.started()?.plugin, ordinal as usize);
+            let (devices, ordinal) = (self.devices()?, ordinal as usize);
+            let slot = devices.slot(ordinal)?;
             let text = |choose: fn(&Names) -> &CStr| {
-                Ok(gomp_acc_value { text: choose(plugin.openacc_names(ordinal)?).as_ptr() })
+                let names = match slot.names.get() {
+                    Some(names) => names,
+                    None => {
+                        let names =
+                            devices.despite_a_reset(ordinal, |device| device.gpu.enter()?.openacc_names())?;
+                        slot.names.get_or_init(|| names)
+                    }
+                };
+                Ok(gomp_acc_value { text: choose(names).as_ptr() })
             };
             let number = match property {
                 gomp::GOMP_ACC_NAME => return text(|names| &names.device),
                 gomp::GOMP_ACC_VENDOR => return text(|names| &names.vendor),
                 gomp::GOMP_ACC_DRIVER => return text(|names| &names.driver),
-                gomp::GOMP_ACC_MEMORY => plugin.memory_bytes(ordinal)?,
+                gomp::GOMP_ACC_MEMORY => slot.info.memory_bytes,
                 gomp::GOMP_ACC_FREE_MEMORY => {
-                    plugin.with_device(ordinal, |device| device.free_bytes())?.unwrap_or(0)
+                    devices.despite_a_reset(ordinal, |device| device.free_bytes())?.unwrap_or(0)
                 }
                 _ => 0,
             };
@@ -88,8 +116,8 @@ impl<D: Driver> Exports<D> {
 
     /// The device and the context, or nulls.
     pub fn cuda_handles(&self) -> [*mut c_void; 2] {
-        let ask = |ordinal| self.on_device(ordinal, |device| device.entered(|gpu| Ok(gpu.cuda_handles())))?;
-        attached_device().and_then(ask).unwrap_or_default()
+        let ask = |ordinal| self.on_live_device(ordinal, |device| Ok(device.gpu.enter()?.cuda_handles()))?;
+        Context::current().openacc_device.get().and_then(ask).unwrap_or_default()
     }
 
     /// # Safety
@@ -109,22 +137,34 @@ impl<D: Driver> Exports<D> {
                 queue.cast::<Queue<D::Gpu>>().as_ref(),
             )
         };
-        if arguments.count > 0 {
-            blocks::note_compute_construct();
+        let context = Context::current();
+        if let Phase::Allocated(block) = context.phase.get()
+            && arguments.count > 0
+        {
+            context.phase.set(Phase::Launched(block));
         }
-        let prepared = self.on_device(attached_device().unwrap_or(-1), |device| {
-            let defaults = self.default_dimensions();
-            let dimensions = device.entered(|gpu| gpu.dimensions(&kernel.named, request.into(), defaults))?;
+        let prepared = self.on_live_device(context.openacc_device.get().unwrap_or(-1), |device| {
+            let (client, named) = (self.client()?, &kernel.current().named);
+            let dimensions =
+                device.gpu.enter()?.dimensions(named, request.into(), default_dimensions(client))?;
             // SAFETY: by the caller.
-            let table =
-                (!self.started()?.libgomp.uploads_openacc_arguments()).then(|| unsafe { arguments.table() });
-            Ok((device.clone(), dimensions, table))
+            let table = (!client.has(Ability::UPLOADS_OPENACC_TABLE)).then(|| unsafe { arguments.table() });
+            Ok((device.slot.life.begin_call()?, dimensions, table))
         });
-        // No lock is held while tools are told, since they may do anything.
+        let kernel = kernel.current();
         exit_unless_returned(prepared.and_then(|(device, dimensions, table)| {
-            let launch = |vars| match queue {
-                Some(queue) => queue.launch(kernel, dimensions, vars).map(|()| Ending::Returned),
-                None => device.run_gangs(kernel, dimensions, vars),
+            // SAFETY: by the caller, or else the table is the one made of its arrays.
+            let launch = |vars| unsafe {
+                match queue {
+                    Some(queue) => queue.launch(kernel, dimensions, vars).map(|()| Completion::Returned),
+                    None => device.run_gangs(
+                        &device.gpu.enter()?,
+                        Timeline::Synchronous,
+                        kernel,
+                        dimensions,
+                        vars,
+                    ),
+                }
             };
             self.profile_launch(&kernel.named.name, dimensions, || {
                 entry(|| match table {
@@ -134,14 +174,13 @@ impl<D: Driver> Exports<D> {
             })
         }));
     }
+}
 
-    /// `GOMP_OPENACC_DIM`.
-    fn default_dimensions(&self) -> Dimensions {
-        // SAFETY: there are three axes.
-        let read =
-            |axis| self.callbacks().default_dimension.map_or(0, |get| unsafe { get(axis) }.max(0) as u32);
-        [0, 1, 2].map(read).into()
-    }
+/// `GOMP_OPENACC_DIM`.
+fn default_dimensions<D: Driver>(client: &Client<D>) -> Dimensions {
+    // SAFETY: there are three axes.
+    let read = |axis| client.callbacks.default_dimension.map_or(0, |get| unsafe { get(axis) }.max(0) as u32);
+    [0, 1, 2].map(read).into()
 }
 
 impl Arguments {
@@ -167,36 +206,41 @@ fn with_uploaded<G: Gpu>(
     device: &Device<G>,
     queue: Option<&Queue<G>>,
     table: Vec<u64>,
-    launch: impl FnOnce(DeviceAddr) -> Result<Ending>,
-) -> Result<Ending> {
+    launch: impl FnOnce(DeviceAddr) -> Result<Completion>,
+) -> Result<Completion> {
     if table.is_empty() {
         return launch(DeviceAddr::NULL);
     }
     let len = size_of_val(&*table);
-    let to = device.allocate(len as u64)?;
+    let gpu = device.gpu.enter()?;
+    let to = device.allocate(&gpu, len as u64)?;
     let Some(queue) = queue else {
-        device.transfer(Transfer::Upload { to, from: HostSource::of(&table) }, true)?;
-        let ending = launch(to)?;
-        return if ending == Ending::Returned { device.free(to).map(|()| ending) } else { Ok(ending) };
+        // SAFETY: the block is new.
+        unsafe { device.transfer(&gpu, Transfer::Upload { to, from: HostSource::of(&table) }, true) }?;
+        let completion = launch(to)?;
+        return if completion == Completion::Returned {
+            device.free(to).map(|()| completion)
+        } else {
+            Ok(completion)
+        };
     };
     let table = ManuallyDrop::new(table);
-    // SAFETY: only the callback frees the table, once the copy is done.
-    let from = unsafe { HostSource::new(table.as_ptr().cast(), len) };
-    queue.transfer(Transfer::Upload { to, from })?;
-    let ending = launch(to)?;
-    let device = queue.device().clone();
+    // SAFETY: the block is new, and only the callback frees the table, once the copy is done.
+    unsafe { queue.transfer(Transfer::Upload { to, from: HostSource::new(table.as_ptr().cast(), len) }) }?;
+    let completion = launch(to)?;
+    let device = Arc::clone(queue.device());
     queue.defer(Box::new(move || {
         drop(ManuallyDrop::into_inner(table));
         log::ignore_failure(device.free(to));
     }))?;
-    Ok(ending)
+    Ok(completion)
 }
 
 /// GCC's tests leave no room for an explanation of a bad `acc_free`, so only `GOMP_DEBUG` shows it.
 pub fn in_stock_words<D: Driver>(error: Error) -> Error {
-    if !matches!(error, Error::BadFree(_)) || attached_device().is_none() {
+    if !matches!(error, Error::BadFree(_)) {
         return error;
     }
     crate::debug!("{error}");
-    Error::Explained(D::OPENACC.bad_free.into())
+    Error::Explained(D::VENDOR.openacc.bad_free.into())
 }

@@ -5,22 +5,19 @@ use std::ptr;
 
 use gompx_capi::gomp::{self, gomp_acc_event, gomp_acc_thread};
 
-use super::{Exports, openacc, queues};
-use crate::address::DeviceAddr;
+use super::Exports;
+use super::context::Context;
+use crate::abi::launch::Dimensions;
+use crate::base::address::DeviceAddr;
 use crate::driver::Driver;
-use crate::launch::Dimensions;
 
 impl<D: Driver> Exports<D> {
     pub(super) fn profile_allocation(&self, block: DeviceAddr, len: u64) {
-        if openacc::attached_device().is_some() {
-            self.raise(&mut event(gomp::GOMP_ACC_EVENT_ALLOC, [len, 0, block.0]));
-        }
+        self.raise(&mut event(gomp::GOMP_ACC_EVENT_ALLOC, [len, 0, block.0]));
     }
 
     pub(super) fn profile_free(&self, block: DeviceAddr) {
-        if openacc::attached_device().is_some() {
-            self.raise(&mut event(gomp::GOMP_ACC_EVENT_FREE, [D::OPENACC.freed_bytes, 0, block.0]));
-        }
+        self.raise(&mut event(gomp::GOMP_ACC_EVENT_FREE, [D::VENDOR.openacc.freed_bytes, 0, block.0]));
     }
 
     pub(super) fn profile_launch<T>(
@@ -46,23 +43,22 @@ impl<D: Driver> Exports<D> {
 
     #[inline]
     fn listened_thread(&self) -> Option<gomp_acc_thread> {
-        // A queue's callback has nothing to do with the construct that its thread is in.
-        openacc::attached_device().filter(|_| !queues::is_in_callback())?;
+        let callbacks = &self.client().ok().filter(|_| Context::current().is_in_openacc())?.callbacks;
         // SAFETY: the record is null or this thread's.
-        unsafe {
-            self.callbacks().openacc_thread?().as_ref().copied().filter(|thread| !thread.event_type.is_null())
-        }
+        unsafe { callbacks.openacc_thread?().as_ref().copied().filter(|thread| !thread.event_type.is_null()) }
     }
 
     #[inline]
     fn raise(&self, event: &mut gomp_acc_event) {
-        let Some((thread, tell_tools)) = self.listened_thread().zip(self.callbacks().tell_tools) else {
+        let Some((thread, tell_tools)) =
+            self.listened_thread().and_then(|it| Some((it, self.client().ok()?.callbacks.tell_tools?)))
+        else {
             return;
         };
         // SAFETY: both records belong to the construct that this thread is in.
         unsafe {
             thread.event_type.write(event.type_);
-            thread.api.write(D::OPENACC.api);
+            thread.api.write(D::VENDOR.openacc.api);
             tell_tools(thread.event_type, event, thread.api);
         }
     }

@@ -1,33 +1,19 @@
 //! OpenACC's asynchronous queues. libgomp holds each as a counted reference.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
 
 use super::Exports;
+use super::context::Context;
 use super::guard::{self, entry};
+use crate::base::error::Result;
+use crate::device::Queue;
 use crate::driver::Driver;
-use crate::error::Result;
-use crate::queue::Queue;
-
-thread_local! {
-    static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
-}
-
-pub fn is_in_callback() -> bool {
-    IS_IN_CALLBACK.get()
-}
-
-fn as_callback(work: impl FnOnce()) {
-    let before = IS_IN_CALLBACK.replace(true);
-    work();
-    IS_IN_CALLBACK.set(before);
-}
 
 impl<D: Driver> Exports<D> {
     pub fn construct_queue(&self, ordinal: c_int) -> *mut c_void {
-        let queue = self.on_device(ordinal, |device| device.add_queue());
+        let queue = self.on_live_device(ordinal, |device| device.add_queue());
         queue.map_or(ptr::null_mut(), |queue| Arc::into_raw(queue).cast_mut().cast())
     }
 
@@ -35,7 +21,7 @@ impl<D: Driver> Exports<D> {
     /// Here and below, each queue is from `construct_queue`, and has not been destroyed.
     pub unsafe fn destruct_queue(&self, queue: *mut c_void) -> bool {
         // SAFETY: by the caller.
-        guard::is_forked_child()
+        guard::has_lost_the_driver()
             || entry(|| unsafe { Arc::from_raw(queue.cast::<Queue<D::Gpu>>()) }.close()).is_some()
     }
 
@@ -73,7 +59,8 @@ impl<D: Driver> Exports<D> {
         let (Some(callback), data) = (callback, data.expose_provenance()) else { return };
         // SAFETY: by the caller.
         unsafe {
-            let call = move || as_callback(|| callback(ptr::with_exposed_provenance_mut(data)));
+            let call =
+                move || Context::current().as_callback(|| callback(ptr::with_exposed_provenance_mut(data)));
             Self::on_queue(queue, |queue| queue.defer(Box::new(call)));
         }
     }
@@ -82,7 +69,7 @@ impl<D: Driver> Exports<D> {
     /// As above.
     pub unsafe fn get_stream(&self, queue: *mut c_void) -> *mut c_void {
         // SAFETY: by the caller.
-        unsafe { Self::on_queue(queue, |queue| Ok(queue.stream_handle())) }.unwrap_or_default()
+        unsafe { Self::on_queue(queue, |queue| Ok(queue.lend_stream())) }.unwrap_or_default()
     }
 
     /// 1 if done, 0 on failure, and -1 on a device without CUDA's streams, as libgomp answers for one.

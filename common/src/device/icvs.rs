@@ -3,18 +3,19 @@
 //! Each image has a copy of its own, but libgomp 13 to 16 die if a second image reports one. So
 //! libgomp is given a single block that lives here, and this module keeps the copies equal to it.
 
-use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
-use crate::driver::Gpu;
-use crate::error::Result;
-use crate::image::ImageId;
-use crate::sync::{Mutex, lock};
+use crate::abi::image::ImageId;
+use crate::base::address::{DeviceAddr, HostSource, HostTarget, Span};
+use crate::base::error::Result;
+use crate::base::sync::{Mutex, lock};
+use crate::driver::Copier;
 
 /// Four ints. The first is the device number, which is all that GCC 12 has.
 type Values = [u8; 16];
 
+/// It must not move: its address stands for the block, and can be no device memory's.
+#[derive(Default)]
 pub struct Icvs {
-    /// Boxed for its address, which stands for the block and can be no device memory's.
-    state: Box<Mutex<State>>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
@@ -27,16 +28,12 @@ struct State {
 }
 
 impl Icvs {
-    pub fn new() -> Self {
-        Self { state: Box::default() }
-    }
-
     pub fn is_block(&self, address: DeviceAddr, len: usize) -> bool {
         address == self.address() && len <= size_of::<Values>()
     }
 
     /// Adds an image's copy. Returns the block's address if libgomp has yet to fill it.
-    pub fn attach(&self, gpu: &impl Gpu, image: ImageId, copy: Span) -> Result<Option<DeviceAddr>> {
+    pub fn attach(&self, gpu: &impl Copier, image: ImageId, copy: Span) -> Result<Option<DeviceAddr>> {
         let mut state = lock(&self.state);
         state.copies.push((image, copy));
         match state.values {
@@ -51,6 +48,11 @@ impl Icvs {
         state.newest.take_if(|newest| state.copies.iter().all(|(_, copy)| copy != newest));
     }
 
+    pub fn detach_all(&self) {
+        let state = &mut *lock(&self.state);
+        (state.copies, state.newest) = (Vec::new(), None);
+    }
+
     #[inline]
     pub fn note_launch(&self, copy: Span) {
         // An image from GCC 12 has only the device number, which cannot change.
@@ -59,14 +61,14 @@ impl Icvs {
         }
     }
 
-    pub fn write(&self, gpu: &impl Gpu, from: HostSource) -> Result<()> {
+    pub fn write(&self, gpu: &impl Copier, from: HostSource) -> Result<()> {
         let state = &mut *lock(&self.state);
         let values = state.values.get_or_insert_default();
         HostTarget::of(&mut values[..from.size()]).fill_from(from);
         state.copies.iter().try_for_each(|&(_, copy)| store(gpu, copy, values))
     }
 
-    pub fn read(&self, gpu: &impl Gpu, to: HostTarget) -> Result<()> {
+    pub fn read(&self, gpu: &impl Copier, to: HostTarget) -> Result<()> {
         let state = &mut *lock(&self.state);
         let values = state.values.get_or_insert_default();
         if let Some(newest) = state.newest.take() {
@@ -81,10 +83,11 @@ impl Icvs {
     }
 
     fn address(&self) -> DeviceAddr {
-        DeviceAddr::from_ptr((&raw const *self.state).cast())
+        DeviceAddr::from_ptr((&raw const self.state).cast())
     }
 }
 
-fn store(gpu: &impl Gpu, copy: Span, values: &Values) -> Result<()> {
-    gpu.upload(copy.start, HostSource::of(&values[..values.len().min(copy.len as usize)]))
+fn store(gpu: &impl Copier, copy: Span, values: &Values) -> Result<()> {
+    // SAFETY: the copy is a variable of an image's, in device memory.
+    unsafe { gpu.upload(copy.start, HostSource::of(&values[..values.len().min(copy.len as usize)])) }
 }

@@ -1,13 +1,15 @@
 //! Allocations, and what the plugin's own tables say of an address.
 
 use super::Device;
-use crate::address::{DeviceAddr, Span};
-use crate::driver::{Advice, Allocator, Foreign, Gpu};
-use crate::error::{Error, Result};
+use crate::base::address::{DeviceAddr, Span};
+use crate::base::error::{Error, Result};
+use crate::base::log;
+use crate::base::sync::lock;
+use crate::driver::{Addresses, Advice, Allocator, Copier, Foreign, Gpu};
 use crate::events::MemoryKind;
-use crate::log;
-use crate::pool::Lookup;
-use crate::sync::lock;
+use crate::memory::pool::Lookup;
+use crate::memory::tables::{self, Tables};
+use crate::{debug, sharing};
 
 /// Whose memory is behind a device address.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,75 +23,92 @@ pub enum Side {
 }
 
 /// Enters the device only if the pool has to call the driver.
-struct OnDemand<'a, G: Gpu>(&'a Device<G>);
+struct OnDemand<'a, G: Gpu>(&'a G);
 
 impl<G: Gpu> Allocator for OnDemand<'_, G> {
     fn allocate(&self, len: u64) -> Result<DeviceAddr> {
-        self.0.entered(|gpu| gpu.allocate(len))
+        self.0.enter()?.allocate(len)
     }
 
+    /// What went with a reset is as free as the program wants it.
     fn free(&self, start: DeviceAddr) -> Result<()> {
-        self.0.entered(|gpu| gpu.free(start))
+        unless_reset(self.0.enter().and_then(|gpu| gpu.free(start)))
     }
 
     fn wait_until_idle(&self) -> Result<()> {
-        self.0.entered(Allocator::wait_until_idle)
+        unless_reset(self.0.enter().and_then(|gpu| gpu.wait_until_idle()))
     }
 }
 
+fn unless_reset(result: Result<()>) -> Result<()> {
+    result.or_else(|error| if error.is_reset() { Ok(()) } else { Err(error) })
+}
+
 impl<G: Gpu> Device<G> {
-    /// Selects the device as the stock plugins do, since the program may hand the block to a library next.
-    pub fn allocate(&self, len: u64) -> Result<DeviceAddr> {
-        self.entered(|_| self.allocate_for_launch(len))
+    #[inline]
+    pub fn allocate(&self, gpu: &G::Entered<'_>, len: u64) -> Result<DeviceAddr> {
+        let first = lock(&self.memory).allocate(gpu, len);
+        let block = first.or_else(|error| self.allocate_again(gpu, len, error))?;
+        self.slot.id.allocated(MemoryKind::Device, len.max(1));
+        Ok(block)
     }
 
-    /// Leaves selecting the device to the launch.
-    #[inline]
-    pub fn allocate_for_launch(&self, len: u64) -> Result<DeviceAddr> {
-        let attempt = || lock(&self.pool).allocate(&OnDemand(self), len);
-        let block = match attempt() {
-            // Queues free the blocks of their regions late.
-            Err(error) if error.is_out_of_memory() && self.drain_queues()? => attempt(),
-            block => block,
-        };
-        block
-            .inspect(|_| self.journal.device.allocated(MemoryKind::Device, len.max(1)))
-            .map_err(|error| error.during(format!("cannot allocate {} on {}", log::bytes(len), self.label)))
+    /// Queues free the blocks of their regions late.
+    #[cold]
+    fn allocate_again(&self, gpu: &G::Entered<'_>, len: u64, error: Error) -> Result<DeviceAddr> {
+        let may_fit = error.is_out_of_memory() && self.drain_queues()?;
+        let block = if may_fit { lock(&self.memory).allocate(gpu, len) } else { Err(error) };
+        block.map_err(|error| {
+            error.during(format!("cannot allocate {} on {}", log::bytes(len), self.slot.label))
+        })
     }
 
     #[inline]
     pub fn free(&self, start: DeviceAddr) -> Result<()> {
-        let block = lock(&self.pool).free(&OnDemand(self), start)?;
+        let block = lock(&self.memory).free(&OnDemand(&self.gpu), start)?;
         block.inspect(|&block| self.journal.freed(block));
         Ok(())
     }
 
-    /// When OpenACC's data is deleted, libgomp leaves a `declare create` descriptor pointing to it. Programs
-    /// get away with creating the array again, because a driver then hands out the same address.
+    /// Only a program with `declare` variables can count on [getting the address again](crate::memory::reuse).
     pub fn free_openacc_data(&self, start: DeviceAddr) -> Result<()> {
         if lock(&self.variables).is_empty() {
             return self.free(start);
         }
-        let block = lock(&self.pool).free_for_reuse(&OnDemand(self), start)?;
+        let block = lock(&self.memory).free_for_reuse(&OnDemand(&self.gpu), start)?;
         block.inspect(|&block| self.journal.freed(block));
         Ok(())
+    }
+
+    /// Whether a table of `len` bytes is better left in host memory. Elsewhere each of a kernel's reads of it
+    /// would cross the bus.
+    pub fn suits_a_host_table(&self, len: u64) -> bool {
+        len <= tables::SLOT_BYTES
+            && sharing::host_tables().unwrap_or(G::ARGUMENTS_ON_HOST || self.slot.info.coherent)
+    }
+
+    /// Host memory for the table of one launch, whose end takes it back.
+    pub fn take_host_table(&self, gpu: &G::Entered<'_>) -> Option<DeviceAddr> {
+        let tables = self.tables.get_or_init(|| {
+            let explain = |error: &Error| debug!("tables will be uploaded to {}: {error}", self.slot.label);
+            gpu.allocate_pinned(tables::BYTES).inspect_err(explain).ok().map(Tables::new)
+        });
+        tables.as_ref()?.take()
     }
 
     /// Waits for the whole device, unless one of the program's kernels may be waiting for the host.
     pub fn wait_for_libraries(&self) -> Result<()> {
         // The lock keeps such a kernel from starting meanwhile.
-        let pool = lock(&self.pool);
-        if pool.pending_kernels > 0 { Ok(()) } else { self.entered(Allocator::wait_until_idle) }
+        let memory = lock(&self.memory);
+        if memory.pool.progress.may_wait() { OnDemand(&self.gpu).wait_until_idle() } else { Ok(()) }
     }
 
     pub fn trim(&self) -> Result<()> {
-        let _entered = self.gpu.enter()?;
-        lock(&self.pool).trim(&self.gpu).map(drop)
+        lock(&self.memory).trim(&OnDemand(&self.gpu)).map(drop)
     }
 
     pub fn advise(&self, range: Span, advice: Advice) -> Result<bool> {
-        let _entered = self.gpu.enter()?;
-        self.gpu.advise(range, advice)
+        self.gpu.enter()?.advise(range, advice)
     }
 
     /// Whether the range is inside one of the device's blocks or variables.
@@ -100,23 +119,28 @@ impl<G: Gpu> Device<G> {
     /// As [`Self::owns`], but other libraries' allocations count too.
     pub fn reaches(&self, start: DeviceAddr, len: u64) -> Result<bool> {
         match self.look_up(start) {
-            Lookup::Foreign => self.gpu.enter().and_then(|_entered| self.gpu.reaches_foreign(start, len)),
+            Lookup::Foreign => self.gpu.enter()?.reaches_foreign(start, len),
             _ => Ok(self.owns(start, len)),
         }
     }
 
-    pub(super) fn is_host_visible(&self, start: DeviceAddr, len: usize) -> Result<bool> {
+    pub(super) fn is_host_visible(
+        &self,
+        gpu: &G::Entered<'_>,
+        start: DeviceAddr,
+        len: usize,
+    ) -> Result<bool> {
         Ok(self.look_up(start) == Lookup::Foreign
-            && (self.is_zero_copy() || self.gpu.reaches_foreign(start, len as u64)?))
+            && (self.slot.is_zero_copy() || gpu.reaches_foreign(start, len as u64)?))
     }
 
     /// The driver sees only whole slabs, so it could not catch an overrun into a neighbour.
     #[inline]
-    pub(super) fn check_range(&self, address: DeviceAddr, len: usize) -> Result<Side> {
+    pub(super) fn check_range(&self, gpu: &G::Entered<'_>, address: DeviceAddr, len: usize) -> Result<Side> {
         let (known, side) = match self.look_up(address) {
             Lookup::Live(block) => (Foreign::Within(block), Side::Own),
             Lookup::Foreign if address != DeviceAddr::NULL => {
-                (self.gpu.foreign_allocation(address)?, Side::Foreign)
+                (gpu.foreign_allocation(address)?, Side::Foreign)
             }
             Lookup::Foreign | Lookup::Dead => return Err(Error::NotDeviceMemory(address)),
         };
@@ -127,13 +151,13 @@ impl<G: Gpu> Device<G> {
             }
             Foreign::Within(_) => Ok(side),
             Foreign::Host => Ok(Side::Host),
-            Foreign::Invalid if self.is_zero_copy() => Ok(Side::Host),
+            Foreign::Invalid if self.slot.is_zero_copy() => Ok(Side::Host),
             Foreign::Invalid => Err(Error::NotDeviceMemory(address)),
         }
     }
 
     fn look_up(&self, address: DeviceAddr) -> Lookup {
-        let pooled = lock(&self.pool).look_up(address);
+        let pooled = lock(&self.memory).look_up(address);
         match pooled {
             Lookup::Foreign => {
                 lock(&self.variables).containing(address).map_or(Lookup::Foreign, Lookup::Live)

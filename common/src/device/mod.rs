@@ -1,140 +1,174 @@
-//! One open device: its memory, images and launches.
+//! A device's life, images, launches and queues.
+//!
+//! A [`DeviceList`] has a [`Slot`] for each device that libgomp is shown. Each time that libgomp opens
+//! one, the slot gets a new [`Device`]. `docs/architecture.md` gives the order of the locks.
 
+mod host_memory;
 mod icvs;
 mod images;
 mod indirect;
+mod lifecycle;
+mod list;
 mod memory;
 mod openacc;
+mod queue;
 mod reverse;
 mod run;
+mod slot;
 mod transfer;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+pub use self::host_memory::HostMemory;
 use self::icvs::Icvs;
-use self::images::Images;
+use self::images::LoadedImage;
 pub use self::images::{KernelHandle, Table};
+pub use self::lifecycle::{Call, State};
+pub use self::list::{DeviceList, Hardware};
+pub use self::queue::Queue;
 pub use self::reverse::RunOnHost;
 pub use self::run::Target;
+pub use self::slot::Slot;
 pub use self::transfer::Transfer;
-use crate::driver::Gpu;
-use crate::error::Result;
-use crate::events::{DeviceId, Journal};
-use crate::pipeline::Pipeline;
-use crate::pool::{Pool, Spans};
-use crate::queue::Queue;
-use crate::ring::Ring;
-use crate::sync::{Mutex, lock};
+use crate::base::address::{DeviceAddr, Span};
+use crate::base::error::{Error, Result};
+use crate::base::spans::Spans;
+use crate::base::sync::{Mutex, lock};
+use crate::driver::{Allocator, Copier, Gpu};
+use crate::events::Journal;
+use crate::memory::pipeline::Pipeline;
+use crate::memory::pool::Pool;
+use crate::memory::reuse::DeviceMemory;
+use crate::memory::ring::Ring;
+use crate::memory::tables::Tables;
 
 /// As the drivers' own allocators promise.
 const ALIGNMENT: u64 = 256;
 
-/// Locks are taken in the order of the fields, and after those of an image or a queue.
+/// A device from one opening to the closing that follows.
 pub struct Device<G: Gpu> {
-    gpu: G,
-    /// How messages name the device.
-    pub label: String,
-    /// Any host address is also a device address.
-    zero_copy: Arc<AtomicBool>,
-    images: Mutex<Images<G>>,
+    pub gpu: G,
+    pub slot: &'static Slot<G>,
+    images: Mutex<Vec<LoadedImage<G>>>,
     queues: Mutex<Vec<Arc<Queue<G>>>>,
-    icvs: Icvs,
+    /// The host's ranges that queued downloads have yet to write.
+    downloads: Mutex<Vec<Span>>,
+    icvs: Arc<Icvs>,
     /// The `declare target` variables of all images.
     variables: Mutex<Spans>,
-    pool: Mutex<Pool>,
-    /// Made at its first use, and `None` if there was no pinned memory for it.
+    memory: Mutex<DeviceMemory>,
+    /// This and the next are made at their first use, and are `None` if there was no pinned memory.
     ring: OnceLock<Option<Mutex<Ring>>>,
+    tables: OnceLock<Option<Tables>>,
     pipeline: Pipeline,
-    pub journal: Journal,
+    journal: Journal,
     /// A queue uses a stream of the program's, which need not wait for the copies that we leave queued.
     has_foreign_stream: AtomicBool,
-    /// A kernel has failed or called `exit`, so no more device code may run.
-    stopped: AtomicBool,
-    /// libgomp has finished with the device, and nobody waits for its `nowait` kernels any more.
-    abandoned: AtomicBool,
 }
 
 impl<G: Gpu> Device<G> {
-    pub fn new(
-        gpu: G,
-        id: DeviceId,
-        label: String,
-        zero_copy: Arc<AtomicBool>,
-        pool_limit: u64,
-        pipeline: Pipeline,
-    ) -> Self {
+    pub fn new(gpu: G, slot: &'static Slot<G>, pool_limit: u64) -> Self {
         Self {
             gpu,
-            label,
-            zero_copy,
-            images: Mutex::new(Images::new()),
+            slot,
+            images: Mutex::default(),
             queues: Mutex::default(),
-            icvs: Icvs::new(),
+            downloads: Mutex::default(),
+            icvs: Arc::default(),
             variables: Mutex::default(),
-            pool: Mutex::new(Pool::new(pool_limit, ALIGNMENT)),
+            memory: Mutex::new(DeviceMemory::new(Pool::new(pool_limit, ALIGNMENT))),
             ring: OnceLock::new(),
-            pipeline,
-            journal: Journal::new(id),
+            tables: OnceLock::new(),
+            pipeline: Pipeline::new(slot.info.coherent || slot.info.integrated),
+            journal: Journal::new(slot.id),
             has_foreign_stream: AtomicBool::new(false),
-            stopped: AtomicBool::new(false),
-            abandoned: AtomicBool::new(false),
         }
-    }
-
-    /// Runs the images' destructors and gives everything back. A device that is dead, or that
-    /// another thread still uses, is left to the driver: the process is ending then.
-    pub fn close(self: Arc<Self>) -> Result<()> {
-        if !self.is_alive() || Arc::strong_count(&self) > 1 {
-            std::mem::forget(self);
-            return Ok(());
-        }
-        self.entered(|gpu| {
-            self.unload_all()?;
-            std::mem::take(&mut *lock(&self.pool)).destroy(gpu)?;
-            self.pipeline.close(gpu)?;
-            self.ring()
-                .map_or(Ok(()), |ring| gpu.finish_copies().and_then(|()| gpu.free_pinned(lock(ring).start)))
-        })?;
-        Arc::into_inner(self).map_or(Ok(()), |device| device.gpu.close())
-    }
-
-    #[inline]
-    pub fn entered<T>(&self, work: impl FnOnce(&G) -> Result<T>) -> Result<T> {
-        let _entered = self.gpu.enter()?;
-        work(&self.gpu)
     }
 
     pub fn stop(&self) {
-        self.stopped.store(true, Ordering::Relaxed);
+        self.slot.life.stop(self);
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.stopped.load(Ordering::Relaxed)
+        self.slot.life.state_of(self) == State::Stopped
+    }
+
+    /// libgomp has finished with it, and nobody waits for its kernels any more.
+    fn is_closed(&self) -> bool {
+        self.slot.life.state_of(self) == State::Closed
     }
 
     /// Whether the handles still work. If not, the cause has been reported, or is no fault.
-    pub fn is_alive(&self) -> bool {
+    fn is_alive(&self) -> bool {
         !self.is_stopped() && !self.gpu.was_reset()
     }
 
+    /// Runs the images' destructors and gives everything back. False if that cannot be done.
+    fn take_apart(&self) -> Result<bool> {
+        if self.gpu.was_reset() || !lock(&self.queues).is_empty() {
+            return Ok(false);
+        }
+        let gpu = self.gpu.enter()?;
+        self.unload_all(&gpu)?;
+        std::mem::take(&mut *lock(&self.memory)).pool.destroy(&gpu)?;
+        if self.ring().is_some() {
+            gpu.finish_copies()?;
+        }
+        let ring = self.ring().map(|ring| lock(ring).start);
+        let pinned = [self.pipeline.pinned(), ring, self.tables().map(|tables| tables.start)];
+        // SAFETY: no call is in progress, and no copy or kernel is left.
+        pinned.into_iter().flatten().try_for_each(|start| unsafe { gpu.free_pinned(start) })?;
+        Ok(true)
+    }
+
+    /// After a reset, a device that libgomp can use in this one's place, with the same images.
+    fn successor(&self, open: impl FnOnce() -> Result<Self>) -> Result<Self> {
+        let lost = if lock(&self.memory).pool.has_live_blocks() {
+            "mapped or allocated data"
+        } else if !lock(&self.variables).is_empty() {
+            "'declare target' variables"
+        } else if !lock(&self.queues).is_empty() {
+            "OpenACC queues"
+        } else if self.may_call_the_host() {
+            "table for reverse offload"
+        } else {
+            self.icvs.detach_all();
+            let successor = Self { icvs: self.icvs.clone(), ..open()? };
+            return self.load_again_on(&successor).map(|()| successor);
+        };
+        let label = &self.slot.label;
+        Err(Error::Reset
+            .noting(format!("The program's {lost} on {label} went with it, so it cannot go on."))
+            .conclusive())
+    }
+
+    /// Waits for the kernels that `nowait` regions and queues have been given.
+    fn finish_kernels(&self) -> Result<()> {
+        self.finish_deferred_regions();
+        self.gpu.enter()?.wait_until_idle()
+    }
+
     /// Tries `attempt` again if it ran out of memory and the pool had some to give back.
-    pub fn making_room<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    #[inline]
+    fn making_room<T>(&self, gpu: &G::Entered<'_>, attempt: impl Fn() -> Result<T>) -> Result<T> {
         match attempt() {
-            Err(error) if error.is_out_of_memory() && lock(&self.pool).trim(&self.gpu)? => attempt(),
+            Err(error) if error.is_out_of_memory() && lock(&self.memory).trim(gpu)? => attempt(),
             result => result,
         }
     }
 
-    fn is_zero_copy(&self) -> bool {
-        self.zero_copy.load(Ordering::Relaxed)
-    }
-
-    fn is_abandoned(&self) -> bool {
-        self.abandoned.load(Ordering::Relaxed)
-    }
-
     fn ring(&self) -> Option<&Mutex<Ring>> {
         self.ring.get()?.as_ref()
+    }
+
+    fn tables(&self) -> Option<&Tables> {
+        self.tables.get()?.as_ref()
+    }
+
+    /// The tables, if `vars` is in one.
+    #[inline]
+    fn lender_of(&self, vars: DeviceAddr) -> Option<&Tables> {
+        self.tables().filter(|tables| tables.holds(vars))
     }
 }

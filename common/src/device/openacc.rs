@@ -3,29 +3,37 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Device, KernelHandle};
-use crate::address::DeviceAddr;
-use crate::driver::{Ending, Gpu};
-use crate::error::Result;
-use crate::launch::{Dimensions, Shape};
-use crate::queue::Queue;
-use crate::sync::lock;
+use super::{Device, KernelHandle, Queue};
+use crate::abi::launch::{Dimensions, Shape};
+use crate::base::address::DeviceAddr;
+use crate::base::error::Result;
+use crate::base::sync::lock;
+use crate::driver::{Completion, Copier, Gpu, Interfaces};
+use crate::events::Timeline;
 
 impl<G: Gpu> Device<G> {
     /// Such kernels keep nothing in the image's globals, so they may overlap.
-    pub fn run_gangs(
+    ///
+    /// # Safety
+    /// `vars` is the kernel's table.
+    pub unsafe fn run_gangs(
         &self,
+        gpu: &G::Entered<'_>,
+        timeline: Timeline,
         kernel: &KernelHandle<G>,
         dimensions: Dimensions,
         vars: DeviceAddr,
-    ) -> Result<Ending> {
+    ) -> Result<Completion> {
         let (named, shape) = (&kernel.named, Shape::OpenAcc(dimensions));
-        self.entered(|_| self.time_region(named, shape, || self.launch_plainly(named, shape, vars)))
+        // SAFETY: by the caller.
+        self.time_region(gpu, timeline, named, shape, || unsafe {
+            self.launch_plainly(gpu, named, shape, vars)
+        })
     }
 
     /// Idle memory counts, since it gives way to the program's.
     pub fn free_bytes(&self) -> Result<Option<u64>> {
-        Ok(self.entered(|gpu| gpu.free_bytes())?.map(|free| free + lock(&self.pool).idle_bytes()))
+        Ok(self.gpu.enter()?.free_bytes()?.map(|free| free + lock(&self.memory).idle_bytes()))
     }
 
     pub fn add_queue(self: &Arc<Self>) -> Result<Arc<Queue<G>>> {
@@ -36,16 +44,16 @@ impl<G: Gpu> Device<G> {
         Ok(queue)
     }
 
-    pub fn remove_queue(&self, queue: Arc<Queue<G>>) -> Result<()> {
+    pub(super) fn remove_queue(&self, queue: Arc<Queue<G>>) -> Result<()> {
         let _entered = self.gpu.enter()?;
         lock(&self.queues).retain(|other| !Arc::ptr_eq(other, &queue));
         drop(queue);
         Ok(())
     }
 
-    pub fn note_foreign_stream(&self) -> Result<()> {
+    pub(super) fn note_foreign_stream(&self) -> Result<()> {
         self.has_foreign_stream.store(true, Ordering::Relaxed);
-        self.entered(Gpu::finish_copies)
+        self.gpu.enter()?.finish_copies()
     }
 
     /// Returns whether there are any.

@@ -5,8 +5,8 @@ use std::ops::Deref;
 
 use serde::Serialize;
 
-use crate::launch::Shape;
-use crate::link::SharedKind;
+use crate::abi::launch::Shape;
+use crate::driver::HeapKind;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -23,10 +23,16 @@ pub enum Event<'a> {
     /// The times are nanoseconds on the monotonic clock.
     Worked {
         device: DeviceId,
-        lane: Lane,
+        timeline: Timeline,
         start: u64,
         end: u64,
         work: Work<'a>,
+    },
+    /// A `nowait` region, whose kernel has just been recorded, ran before its construct returned.
+    Undeferred {
+        device: DeviceId,
+        symbol: Text<'a>,
+        reason: Undeferred,
     },
     /// Pinned and managed memory belong to no device.
     Allocated {
@@ -94,10 +100,20 @@ impl DeviceId {
     pub const HOST: Self = Self { vendor: u32::MAX, index: 0 };
 }
 
+/// Why a `nowait` region runs at once.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Undeferred {
+    StackData,
+    ManagedMemory,
+    ReverseOffload,
+}
+
 /// What a piece of work was ordered with.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
+pub enum Timeline {
     Synchronous,
     Nowait,
     /// An OpenACC queue, by its number within the device.
@@ -157,9 +173,9 @@ impl MemoryKind {
     }
 }
 
-impl From<SharedKind> for MemoryKind {
-    fn from(kind: SharedKind) -> Self {
-        if kind == SharedKind::Pinned { Self::Pinned } else { Self::Managed }
+impl From<HeapKind> for MemoryKind {
+    fn from(kind: HeapKind) -> Self {
+        if kind == HeapKind::Pinned { Self::Pinned } else { Self::Managed }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::event::{Direction, Mapping};
+use super::event::{Direction, Mapping, Undeferred};
 use super::summary::Summary;
 use super::table::size;
-use crate::settings;
+use crate::base::settings;
 
 /// Fewer could be chance.
 const LEAST_REPEATS: u64 = 2;
@@ -21,7 +21,12 @@ pub struct Hint {
 }
 
 pub fn all(summary: &Summary) -> Vec<Hint> {
-    nothing_launched(summary).into_iter().chain(repeated_uploads(summary)).chain(zero_copy(summary)).collect()
+    nothing_launched(summary)
+        .into_iter()
+        .chain(undeferred(summary))
+        .chain(repeated_uploads(summary))
+        .chain(zero_copy(summary))
+        .collect()
 }
 
 fn nothing_launched(summary: &Summary) -> Option<Hint> {
@@ -30,8 +35,7 @@ fn nothing_launched(summary: &Summary) -> Option<Hint> {
     }
     let devices = || summary.devices.iter();
     let without_image = devices().find(|(_, device)| device.used && device.images == 0);
-    let cause = if settings::text(c"OMP_TARGET_OFFLOAD").is_some_and(|it| it.eq_ignore_ascii_case("disabled"))
-    {
+    let cause = if settings::is(c"OMP_TARGET_OFFLOAD", "disabled") {
         "OMP_TARGET_OFFLOAD is disabled".into()
     } else if summary.devices.is_empty() && summary.unavailable.is_empty() {
         "the program never asked for a device".into()
@@ -46,6 +50,26 @@ fn nothing_launched(summary: &Summary) -> Option<Hint> {
         "No kernel was launched, since {cause}. Any regions ran on the host; try 'gompx doctor PROGRAM'."
     );
     Some(Hint { kind: "nothing-launched", text })
+}
+
+fn undeferred(summary: &Summary) -> impl Iterator<Item = Hint> {
+    let kernels = summary.kernels.iter().flat_map(|(&id, kernels)| kernels.values().map(move |it| (id, it)));
+    kernels.filter_map(|(id, kernel)| {
+        let why = match kernel.undeferred_reason? {
+            Undeferred::StackData => {
+                "it maps variables on a stack, which could be gone before it ended. GCC maps loop counters and \
+                 Fortran's array arguments so. If the variables outlive the region, GOMPX_NOWAIT=on defers it"
+            }
+            Undeferred::ManagedMemory => "the host may not touch managed memory while this GPU runs a kernel",
+            Undeferred::ReverseOffload => "its program uses reverse offload",
+        };
+        let (title, device) = (kernel.title(), summary.label(id));
+        let (count, launches) = (kernel.undeferred_launches, kernel.launches);
+        let text = format!(
+            "The nowait region {title} ran at once on {device} in {count} of {launches} launches, because {why}."
+        );
+        Some(Hint { kind: "undeferred-nowait", text })
+    })
 }
 
 fn repeated_uploads(summary: &Summary) -> impl Iterator<Item = Hint> {

@@ -1,29 +1,17 @@
 //! A device's way to tell what it does.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
-use super::event::{DeviceId, Direction, Event, Lane, Listing, Mapping, MemoryKind, Work};
+use super::event::{DeviceId, Direction, Event, Listing, Mapping, MemoryKind, Timeline, Undeferred, Work};
 use super::recent::{Entry, Recent};
 use super::{is_on, record, repeats, session};
-use crate::address::{DeviceAddr, HostSource, Span};
-use crate::capability::DeviceInfo;
-use crate::clock::monotonic_nanos;
-use crate::error::{Error, Result};
-use crate::launch::Shape;
-use crate::sharing::{self, RuntimeUsm};
-use crate::sync::{Mutex, lock};
-
-thread_local! {
-    static LANE: Cell<Lane> = const { Cell::new(Lane::Synchronous) };
-}
-
-impl Lane {
-    /// Says whose work this thread does from now on.
-    pub fn enter(self) {
-        LANE.set(self);
-    }
-}
+use crate::abi::launch::Shape;
+use crate::base::address::{DeviceAddr, HostSource, Span};
+use crate::base::clock::monotonic_nanos;
+use crate::base::error::{Error, Result};
+use crate::base::sync::{Mutex, lock};
+use crate::sharing;
+use crate::sharing::{DeviceInfo, RuntimeUsm};
 
 pub fn no_devices(vendor: &str, reason: &str) {
     record(|| Event::NoDevices { vendor: vendor.into(), reason: reason.into() });
@@ -53,24 +41,33 @@ impl DeviceId {
 
     /// Does `work`, and records its time if it succeeds.
     #[inline]
-    pub fn time<'a, T>(self, what: impl FnOnce() -> Work<'a>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn time<'a, T>(
+        self,
+        timeline: Timeline,
+        what: impl FnOnce() -> Work<'a>,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let start = now();
-        work().inspect(|_| self.worked_since(start, what))
+        work().inspect(|_| self.worked_since(timeline, start, what))
     }
 
-    /// For this thread's own work.
+    /// `start` is from [`now`].
     #[inline]
-    pub fn worked_since<'a>(self, start: Option<u64>, what: impl FnOnce() -> Work<'a>) {
+    pub fn worked_since<'a>(self, timeline: Timeline, start: Option<u64>, what: impl FnOnce() -> Work<'a>) {
         if let Some(start) = start {
-            self.worked_on(LANE.get(), start, what);
+            self.worked_on(timeline, start, what);
         }
+    }
+
+    pub fn ran_undeferred(self, symbol: &str, reason: Undeferred) {
+        record(|| Event::Undeferred { device: self, symbol: symbol.into(), reason });
     }
 
     /// Reads the clock first, since describing a copy takes time.
     #[cold]
-    pub fn worked_on<'a>(self, lane: Lane, start: u64, what: impl FnOnce() -> Work<'a>) {
+    pub fn worked_on<'a>(self, timeline: Timeline, start: u64, what: impl FnOnce() -> Work<'a>) {
         let end = monotonic_nanos();
-        record(|| Event::Worked { device: self, lane, start, end, work: what() });
+        record(|| Event::Worked { device: self, timeline, start, end, work: what() });
     }
 
     #[inline]
@@ -126,18 +123,20 @@ impl Journal {
     #[inline]
     pub fn time_kernel<T>(
         &self,
+        timeline: Timeline,
         symbol: &str,
         shape: Shape,
         on_chip_bytes: impl FnOnce() -> u32,
         run: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let before = is_on().then(|| (on_chip_bytes(), monotonic_nanos()));
-        let ending = run();
+        let completion = run();
         if let Some((on_chip_bytes, start)) = before {
-            let work = Work::Kernel { symbol: symbol.into(), shape, on_chip_bytes, failed: ending.is_err() };
-            self.device.worked_since(Some(start), || work);
+            let work =
+                Work::Kernel { symbol: symbol.into(), shape, on_chip_bytes, failed: completion.is_err() };
+            self.device.worked_on(timeline, start, || work);
         }
-        ending
+        completion
     }
 
     #[inline]

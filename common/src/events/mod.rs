@@ -20,11 +20,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub use self::event::{DeviceId, Direction, Event, Lane, Mapping, MemoryKind, Work};
+pub use self::event::{DeviceId, Direction, Event, Mapping, MemoryKind, Timeline, Undeferred, Work};
 pub use self::journal::{Journal, Transferred, no_devices, now};
+pub use self::output::RUN_STARTED;
 pub use self::recorder::Product;
-use self::recorder::Recorder;
-use crate::sync::{Mutex, lock};
+use self::recorder::{Recorder, Wanted};
+use crate::base::fork::{self, ForkMutex};
 
 /// Takes events for a recorder.
 pub type Sink = extern "C" fn(&Event);
@@ -32,29 +33,36 @@ pub type Sink = extern "C" fn(&Event);
 /// All that a process pays when nothing is recorded.
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static SESSION: OnceLock<Option<Session>> = OnceLock::new();
-/// Empty in the second plugin, and after the end.
-static RECORDER: Mutex<Option<Recorder>> = Mutex::new(None);
+static RECORDING: ForkMutex<Recording> = ForkMutex::new(Recording::Off);
 
 struct Session {
     sink: Sink,
-    /// A forked child has the parent's files and counts, and must not write them.
-    process: u32,
+    wanted: Wanted,
     /// Only a report's hints need to know what was copied.
     has_report: bool,
 }
 
+enum Recording {
+    /// In the second plugin, and after the end.
+    Off,
+    On(Box<Recorder>),
+    /// A child of `fork` gets files of its own, but only if it turns to the devices.
+    Forked,
+}
+
 /// Starts recording if the user has asked for that. `others` is the other plugin's [`sink`].
 pub fn start(others: impl FnOnce() -> Option<Sink>) {
-    let session = SESSION.get_or_init(|| {
+    SESSION.get_or_init(|| {
         let wanted = Product::wanted();
         let has_report = wanted.iter().any(|&(product, _)| product != Product::Trace);
         let sink = (!wanted.is_empty()).then(others)?.unwrap_or_else(|| {
-            *lock(&RECORDER) = Some(Recorder::new(wanted));
+            *RECORDING.lock() = Recording::On(Recorder::new(&wanted).into());
+            fork::in_each_child(leave_the_parents_files);
             record_here
         });
-        Some(Session { sink, process: std::process::id(), has_report })
+        IS_ON.store(true, Ordering::Relaxed);
+        Some(Session { sink, wanted, has_report })
     });
-    IS_ON.store(session.is_some(), Ordering::Relaxed);
 }
 
 pub fn sink() -> Option<Sink> {
@@ -63,19 +71,20 @@ pub fn sink() -> Option<Sink> {
 
 /// Writes the report and ends the trace. It runs as a destructor, and so after libgomp's exit
 /// handler has drained the queues.
-pub extern "C" fn finish() {
-    if session().is_some_and(|session| session.process == std::process::id()) {
-        let _ = std::panic::catch_unwind(|| take_recorder().map(Recorder::finish));
+pub fn finish() {
+    if IS_ON.swap(false, Ordering::Relaxed)
+        && let Some(Recording::On(recorder)) = take_recording()
+    {
+        recorder.finish();
     }
 }
 
 /// Gives up after a second: `exit` may come from a signal handler on the thread that is recording.
-fn take_recorder() -> Option<Recorder> {
-    IS_ON.store(false, Ordering::Relaxed);
+fn take_recording() -> Option<Recording> {
     for _ in 0..1000 {
-        match RECORDER.try_lock() {
-            Ok(mut recorder) => return recorder.take(),
-            Err(_) => std::thread::sleep(Duration::from_millis(1)),
+        match RECORDING.try_lock() {
+            Some(mut recording) => return Some(std::mem::replace(&mut recording, Recording::Off)),
+            None => std::thread::sleep(Duration::from_millis(1)),
         }
     }
     None
@@ -97,7 +106,21 @@ fn session() -> Option<&'static Session> {
     SESSION.get()?.as_ref()
 }
 
+extern "C" fn leave_the_parents_files() {
+    RECORDING.replace(Recording::Forked);
+}
+
 extern "C" fn record_here(event: &Event) {
     // A report is not worth the program's life.
-    let _ = std::panic::catch_unwind(|| lock(&RECORDER).as_mut().map(|recorder| recorder.record(event)));
+    let _ = std::panic::catch_unwind(|| {
+        let recording = &mut *RECORDING.lock();
+        if let (Recording::Forked, Event::Listed { .. } | Event::NoDevices { .. }, Some(session)) =
+            (&recording, event, session())
+        {
+            *recording = Recording::On(Recorder::in_forked_child(&session.wanted).into());
+        }
+        if let Recording::On(recorder) = recording {
+            recorder.record(event);
+        }
+    });
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::address::Span;
-use crate::launch::Shape;
+use crate::abi::launch::Shape;
+use crate::base::address::Span;
 
 const CAPACITY: usize = 8;
 
@@ -41,7 +41,7 @@ impl fmt::Display for Recent {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::address::DeviceAddr;
+    use crate::base::address::DeviceAddr;
 
     #[test]
     fn the_oldest_entries_give_way() {

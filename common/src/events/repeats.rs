@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::event::{DeviceId, Direction};
-use crate::address::{HostSource, HostTarget};
+use crate::base::address::{HostSource, HostTarget};
 
 /// libgomp gathers items of up to this size in a buffer of its own, and they cost little.
 const SMALL: usize = 32 << 10;

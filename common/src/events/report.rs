@@ -7,9 +7,11 @@ use serde::Serialize;
 
 use super::event::{Direction, Mapping, MemoryKind};
 use super::hints::{self, Hint};
-use super::output;
 use super::summary::{Bounds, Device, Kernel, Memory, Summary, Transfers, Unavailable};
 use super::table::{self, size, time};
+
+pub const NOTHING_RECORDED: &str =
+    "Nothing was recorded: the program is still running, was killed, or never loaded gompx's plugins.";
 
 #[derive(Default, Serialize)]
 pub struct Report<'a> {
@@ -77,14 +79,18 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// What has been recorded in a process that may yet go on.
+    pub fn so_far(summary: &'a Summary) -> Self {
+        Self { complete: false, ..Self::of(summary) }
+    }
+
     /// What a file holds until the program exits.
     pub fn incomplete() -> Self {
-        let text = "Nothing was recorded: the program is still running, was killed, or never loaded gompx's plugins.";
         Self {
             pid: std::process::id(),
-            rank: output::rank(),
-            host: output::host_name(),
-            hints: vec![Hint { kind: "incomplete", text: text.into() }],
+            rank: gompx_output_files::rank(),
+            host: gompx_output_files::host_name(),
+            hints: vec![Hint { kind: "incomplete", text: NOTHING_RECORDED.into() }],
             ..Self::default()
         }
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::event::{DeviceId, Direction, Event, Listing, Mapping, MemoryKind, Work};
+use super::event::{DeviceId, Direction, Event, Listing, Mapping, MemoryKind, Undeferred, Work};
 use super::names;
 use super::repeats::Repeats;
-use crate::launch::Shape;
+use crate::abi::launch::Shape;
 
 #[derive(Default)]
 pub struct Summary {
@@ -61,6 +61,9 @@ pub struct Kernel {
     /// Only OpenACC has one.
     pub vector_length: Option<u32>,
     pub on_chip_bytes: Bounds,
+    /// The launches with `nowait` that ran at once, and the last one's reason.
+    pub undeferred_launches: u64,
+    pub undeferred_reason: Option<Undeferred>,
 }
 
 /// Over all launches.
@@ -96,6 +99,12 @@ impl Summary {
                 device.better_mode = listing.better_mode.to_string();
             }
             Event::Worked { device, start, end, work, .. } => self.add_work(device, end - start, work),
+            Event::Undeferred { device, symbol, reason } => {
+                if let Some(kernel) = self.kernels.get_mut(&device).and_then(|it| it.get_mut(&*symbol)) {
+                    kernel.undeferred_launches += 1;
+                    kernel.undeferred_reason = Some(reason);
+                }
+            }
             Event::Allocated { device, kind, bytes } => {
                 let memory = self.memory.entry((device, kind)).or_default();
                 memory.allocations += 1;
@@ -178,6 +187,8 @@ impl Kernel {
             threads: none,
             vector_length: None,
             on_chip_bytes: none,
+            undeferred_launches: 0,
+            undeferred_reason: None,
         }
     }
 

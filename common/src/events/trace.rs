@@ -1,17 +1,17 @@
 //! A trace in Chrome's JSON format, which Perfetto opens. It is written as it grows.
 //!
-//! Each device is one of the format's processes, and each of its lanes a thread.
+//! Each device is one of the format's processes, and each of its timelines a thread.
 
 use std::collections::BTreeMap;
 use std::io;
 
 use serde_json::{Value, json};
 
-use super::event::{DeviceId, Event, Lane, Work};
+use super::event::{DeviceId, Event, Timeline, Work};
 use super::output::Output;
 use super::summary::Summary;
-use crate::clock::monotonic_nanos;
-use crate::launch::Shape;
+use crate::abi::launch::Shape;
+use crate::base::clock::monotonic_nanos;
 
 const HEAD: &str = "{\"traceEvents\":[";
 const TAIL: &str = "\n]}\n";
@@ -26,8 +26,8 @@ pub struct Trace {
     origin: u64,
     flushed_at: u64,
     processes: BTreeMap<DeviceId, u32>,
-    /// Slices on one track must not overlap, so a lane that several threads use gets more tracks.
-    tracks: BTreeMap<(DeviceId, Lane), Vec<Track>>,
+    /// Slices on one track must not overlap, so a timeline that several threads use gets more tracks.
+    tracks: BTreeMap<(DeviceId, Timeline), Vec<Track>>,
     /// Processes and threads share one range of numbers.
     last_id: u32,
 }
@@ -60,9 +60,9 @@ impl Trace {
     pub fn add(&mut self, event: &Event, summary: &Summary) -> io::Result<()> {
         let now = monotonic_nanos();
         match *event {
-            Event::Worked { device, lane, start, end, work } => {
+            Event::Worked { device, timeline, start, end, work } => {
                 let pid = self.process(device, summary);
-                let tid = self.track(device, pid, lane, start, end);
+                let tid = self.track(device, pid, timeline, start, end);
                 let (category, name, args) = describe(work, device, summary);
                 let (ts, dur) = (micros(start.saturating_sub(self.origin)), micros(end - start));
                 self.push(json!({
@@ -76,13 +76,16 @@ impl Trace {
                     json!({"ph": "C", "name": kind.name(), "pid": pid, "ts": ts, "args": {"bytes": bytes}}),
                 );
             }
-            Event::NoDevices { .. } | Event::Listed { .. } => {}
+            Event::NoDevices { .. } | Event::Listed { .. } | Event::Undeferred { .. } => {}
         }
-        if self.buffer.len() >= BUFFER_BYTES || now - self.flushed_at >= BUFFER_NANOS {
-            self.output.write(&self.buffer, TAIL)?;
-            self.buffer.clear();
-            self.flushed_at = now;
-        }
+        let is_due = self.buffer.len() >= BUFFER_BYTES || now - self.flushed_at >= BUFFER_NANOS;
+        if is_due { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.output.write(&self.buffer, TAIL)?;
+        self.buffer.clear();
+        self.flushed_at = monotonic_nanos();
         Ok(())
     }
 
@@ -102,18 +105,18 @@ impl Trace {
         pid
     }
 
-    fn track(&mut self, device: DeviceId, pid: u32, lane: Lane, start: u64, end: u64) -> u32 {
-        let tracks = self.tracks.entry((device, lane)).or_default();
+    fn track(&mut self, device: DeviceId, pid: u32, timeline: Timeline, start: u64, end: u64) -> u32 {
+        let tracks = self.tracks.entry((device, timeline)).or_default();
         if let Some(track) = tracks.iter_mut().find(|track| track.busy_until <= start) {
             track.busy_until = end;
             return track.thread;
         }
         let thread = self.new_id();
-        self.tracks.entry((device, lane)).or_default().push(Track { thread, busy_until: end });
-        let name = match lane {
-            Lane::Synchronous => "synchronous".into(),
-            Lane::Nowait => "nowait".into(),
-            Lane::Queue(number) => format!("queue {number}"),
+        self.tracks.entry((device, timeline)).or_default().push(Track { thread, busy_until: end });
+        let name = match timeline {
+            Timeline::Synchronous => "synchronous".into(),
+            Timeline::Nowait => "nowait".into(),
+            Timeline::Queue(number) => format!("queue {number}"),
         };
         self.push(
             json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": thread, "args": {"name": name}}),

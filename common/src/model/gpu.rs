@@ -7,22 +7,25 @@ use std::sync::{Arc, OnceLock};
 
 use shuttle::rand::{Rng, thread_rng};
 
-use crate::address::{DeviceAddr, HostSource, HostTarget, Span};
-use crate::driver::{Advice, Allocator, Ending, Foreign, Gpu, HostCall, Launch, Loaded, Named, Names};
-use crate::error::{Error, Result};
-use crate::image::{Image, PtxCode};
-use crate::interop::{Interop, Runtime};
-use crate::launch::{Dimensions, Geometry, Request, Shape};
-use crate::queue::{Mark, Stream};
-use crate::rectangle::Rectangle;
-use crate::sync::{Mutex, MutexGuard, lock};
+use crate::abi::image::{Image, PtxCode};
+use crate::abi::launch::{Dimensions, Geometry, Request, Shape};
+use crate::base::address::{DeviceAddr, HostSource, HostTarget, Span};
+use crate::base::error::{Error, Result};
+use crate::base::sync::{Mutex, MutexGuard, lock};
+use crate::driver::interop::{Interop, Runtime};
+use crate::driver::rectangle::Rectangle;
+use crate::driver::stream::{Mark, Stream};
+use crate::driver::{
+    Addresses, Advice, Allocator, Completion, Copier, Foreign, Gpu, Interfaces, Launch, Launcher, Loaded,
+    Loader, Named, Names, ServeOnHost,
+};
 
-const DEFAULT_LANE: usize = 0;
+const DEFAULT_STREAM: usize = 0;
 const STACK_BYTES: u64 = 1 << 20;
 
 macro_rules! unused {
-    ($(fn $name:ident($($type:ty),*) -> $result:ty;)*) => {$(
-        fn $name(&self, $(_: $type),*) -> $result {
+    ($($(#[$unsafe:ident])? fn $name:ident($($type:ty),*) -> $result:ty;)*) => {$(
+        $($unsafe)? fn $name(&self, $(_: $type),*) -> $result {
             unreachable!("no scenario calls this")
         }
     )*};
@@ -38,12 +41,12 @@ enum Work {
     Follow(Point),
 }
 
-/// A lane, and how much work it has been given.
+/// A stream, and how much work it has been given.
 #[derive(Clone, Copy)]
 struct Point(usize, usize);
 
 #[derive(Default)]
-struct Lane {
+struct StreamState {
     pending: VecDeque<Work>,
     done: usize,
 }
@@ -54,7 +57,7 @@ pub struct Card {
     next: u64,
     held: BTreeMap<DeviceAddr, u64>,
     words: BTreeMap<DeviceAddr, u64>,
-    lanes: Vec<Lane>,
+    streams: Vec<StreamState>,
     marks: Vec<Option<Point>>,
 }
 
@@ -63,60 +66,60 @@ impl Card {
         Arc::new(Mutex::new(Self {
             capacity,
             next: 1 << 20,
-            lanes: vec![Lane::default()],
+            streams: vec![StreamState::default()],
             ..Self::default()
         }))
     }
 
     /// As cuBLAS might on a stream of its own: only a wait for the whole device covers it.
     pub fn read_for_another_library(&mut self, address: DeviceAddr, expected: u64) {
-        let lane = self.add_lane();
-        self.push(lane, Work::Read(address, expected));
+        let stream = self.add_stream();
+        self.push(stream, Work::Read(address, expected));
     }
 
     pub fn has_nothing_left(&self) -> bool {
-        let is_idle = self.lanes.iter().all(|lane| lane.pending.is_empty());
+        let is_idle = self.streams.iter().all(|stream| stream.pending.is_empty());
         is_idle && self.held.is_empty() && self.marks.iter().all(Option::is_none)
     }
 
-    fn add_lane(&mut self) -> usize {
-        self.lanes.push(Lane::default());
-        self.lanes.len() - 1
+    fn add_stream(&mut self) -> usize {
+        self.streams.push(StreamState::default());
+        self.streams.len() - 1
     }
 
-    fn end_of(&self, lane: usize) -> Point {
-        Point(lane, self.lanes[lane].done + self.lanes[lane].pending.len())
+    fn end_of(&self, stream: usize) -> Point {
+        Point(stream, self.streams[stream].done + self.streams[stream].pending.len())
     }
 
-    fn push(&mut self, lane: usize, work: Work) -> Point {
+    fn push(&mut self, stream: usize, work: Work) -> Point {
         if let Work::Kernel(new) = &work {
             let shares = |other: &Work| matches!(other, Work::Kernel(old) if old.scratch == new.scratch);
-            let is_shared = self.lanes.iter().flat_map(|lane| &lane.pending).any(shares);
+            let is_shared = self.streams.iter().flat_map(|stream| &stream.pending).any(shares);
             assert!(new.scratch == DeviceAddr::NULL || !is_shared, "two kernels have the same stacks");
         }
-        self.lanes[lane].pending.push_back(work);
-        self.end_of(lane)
+        self.streams[stream].pending.push_back(work);
+        self.end_of(stream)
     }
 
-    fn push_after_copies(&mut self, lane: usize, work: Work) -> Point {
-        self.push(lane, Work::Follow(self.end_of(DEFAULT_LANE)));
-        self.push(lane, work)
+    fn push_after_copies(&mut self, stream: usize, work: Work) -> Point {
+        self.push(stream, Work::Follow(self.end_of(DEFAULT_STREAM)));
+        self.push(stream, work)
     }
 
-    fn reach(&mut self, Point(lane, count): Point) {
-        while self.lanes[lane].done < count {
-            let work = self.lanes[lane].pending.pop_front().expect("no lane waits for itself");
-            self.lanes[lane].done += 1;
+    fn reach(&mut self, Point(stream, count): Point) {
+        while self.streams[stream].done < count {
+            let work = self.streams[stream].pending.pop_front().expect("no stream waits for itself");
+            self.streams[stream].done += 1;
             self.execute(work);
         }
     }
 
-    fn finish(&mut self, lane: usize) {
-        self.reach(self.end_of(lane));
+    fn finish(&mut self, stream: usize) {
+        self.reach(self.end_of(stream));
     }
 
     fn finish_all(&mut self) {
-        (0..self.lanes.len()).for_each(|lane| self.finish(lane));
+        (0..self.streams.len()).for_each(|stream| self.finish(stream));
     }
 
     fn execute(&mut self, work: Work) {
@@ -155,15 +158,15 @@ pub struct Model<const STREAMS: bool> {
 /// Each driver call lets the other threads and the device move on.
 fn call(card: &Mutex<Card>) -> MutexGuard<'_, Card> {
     let mut card = lock(card);
-    let lane = thread_rng().gen_range(0..32 * card.lanes.len());
-    if card.lanes.get(lane).is_some_and(|lane| !lane.pending.is_empty()) {
-        let next = Point(lane, card.lanes[lane].done + 1);
+    let stream = thread_rng().gen_range(0..32 * card.streams.len());
+    if card.streams.get(stream).is_some_and(|stream| !stream.pending.is_empty()) {
+        let next = Point(stream, card.streams[stream].done + 1);
         card.reach(next);
     }
     card
 }
 
-impl<const STREAMS: bool> Allocator for Model<STREAMS> {
+impl<const STREAMS: bool> Allocator for &Model<STREAMS> {
     fn allocate(&self, len: u64) -> Result<DeviceAddr> {
         let mut card = call(&self.card);
         if card.held.values().sum::<u64>() + len > card.capacity {
@@ -185,14 +188,14 @@ impl<const STREAMS: bool> Allocator for Model<STREAMS> {
         if STREAMS {
             card.finish_all()
         } else {
-            card.finish(DEFAULT_LANE)
+            card.finish(DEFAULT_STREAM)
         }
         Ok(())
     }
 }
 
 impl<const STREAMS: bool> Gpu for Model<STREAMS> {
-    type Entered<'a> = ();
+    type Entered<'a> = &'a Self;
     type Code<'a> = PtxCode<'a>;
     type Module = ();
     type Kernel = ();
@@ -201,143 +204,181 @@ impl<const STREAMS: bool> Gpu for Model<STREAMS> {
     const INDIRECT_TABLE: &'static CStr = c"";
     const REVERSE_TABLE: &'static CStr = c"";
     const WAITS_FOR_ALL_KERNELS: bool = STREAMS;
+    const ARGUMENTS_ON_HOST: bool = false;
 
-    fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
-        self.upload_later(to, from, 0).and_then(|()| self.finish_copies())
+    fn enter(&self) -> Result<&Self> {
+        Ok(self)
     }
 
-    fn upload_later(&self, to: DeviceAddr, from: HostSource, _: usize) -> Result<()> {
-        call(&self.card).push(DEFAULT_LANE, Work::Upload(to, from.as_ptr() as usize));
-        Ok(())
+    fn stays_selected(_: &&Self) -> bool {
+        true
     }
 
-    fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
-        call(&self.card).push(DEFAULT_LANE, Work::Download(to.as_ptr() as usize, from));
-        self.finish_copies()
-    }
-
-    fn finish_copies(&self) -> Result<()> {
-        call(&self.card).finish(DEFAULT_LANE);
-        Ok(())
-    }
-
-    /// The wait covers what was queued before the launch, and nothing that came later.
-    fn run(&self, _: &(), launch: Launch, _: &dyn Fn(HostCall) -> Result<()>) -> Result<Ending> {
-        let mut card = call(&self.card);
-        let waits_for_all = STREAMS && matches!(launch.shape, Shape::OpenMp(_));
-        let mut ends =
-            Vec::from_iter((0..card.lanes.len()).filter(|_| waits_for_all).map(|it| card.end_of(it)));
-        let lane = card.add_lane();
-        ends.push(card.push_after_copies(lane, Work::Kernel(launch)));
-        drop(card);
-        let mut card = call(&self.card);
-        ends.into_iter().for_each(|end| card.reach(end));
-        Ok(Ending::Returned)
-    }
-
-    fn create_stream(&self) -> Result<Option<Box<dyn Stream<()>>>> {
-        Ok(STREAMS.then(|| {
-            Box::new(ModelStream { card: self.card.clone(), lane: call(&self.card).add_lane() }) as _
-        }))
-    }
-
-    /// Not a point at which threads switch, since it runs inside one of the standard library's locks.
-    fn allocate_pinned(&self, len: u64) -> Result<DeviceAddr> {
-        let start = crate::pages::map(len)?;
-        self.pinned.set(Span { start, len }).expect("only the ring is pinned");
-        Ok(start)
-    }
-
-    fn free_pinned(&self, _: DeviceAddr) -> Result<()> {
-        assert!(call(&self.card).lanes[DEFAULT_LANE].pending.is_empty(), "an upload may still read it");
-        // SAFETY: the pages are from `allocate_pinned`, and no work is left that reads them.
-        unsafe { crate::pages::unmap(*self.pinned.get().expect("it was allocated")) };
-        Ok(())
-    }
-
-    fn load(&self, _: &Image<PtxCode>) -> Result<Loaded<Self>> {
-        let kernels = vec![Some(Named::new(c"increment", ()))];
-        Ok(Loaded { module: (), kernels, variables: Vec::new(), constructor: None, destructor: None })
-    }
-
-    fn scratch_bytes(&self, _: &(), shape: Shape) -> u64 {
-        if STREAMS && matches!(shape, Shape::OpenAcc(_)) { 0 } else { STACK_BYTES }
-    }
-
-    fn enter(&self) -> Result<()> {
-        Ok(())
+    unsafe fn reenter(&self) -> &Self {
+        self
     }
 
     fn close(self) -> Result<()> {
         Ok(())
     }
 
-    fn variable(&self, _: &PtxCode, _: &(), _: &CStr) -> Result<Option<Span>> {
-        Ok(None)
-    }
-
     fn geometry(&self, _: &(), _: Request) -> Geometry {
         Geometry::SINGLE
     }
 
+    fn largest_geometry(&self) -> Geometry {
+        Geometry::SINGLE
+    }
+
+    fn scratch_bytes(&self, _: &(), shape: Shape) -> u64 {
+        if STREAMS && matches!(shape, Shape::OpenAcc(_)) { 0 } else { STACK_BYTES }
+    }
+}
+
+impl<const STREAMS: bool> Addresses for &Model<STREAMS> {
     fn foreign_allocation(&self, _: DeviceAddr) -> Result<Foreign> {
         Ok(Foreign::Invalid)
     }
 
+    /// The scenarios' words stand for pinned memory, which a queue copies in its order.
+    fn is_pageable(&self, _: DeviceAddr) -> Result<bool> {
+        Ok(false)
+    }
+
     unused! {
         fn reaches_foreign(DeviceAddr, u64) -> Result<bool>;
-        fn is_pageable(DeviceAddr) -> Result<bool>;
         fn advise(Span, Advice) -> Result<bool>;
-        fn copy(DeviceAddr, DeviceAddr, u64) -> Result<()>;
-        fn fill(DeviceAddr, u8, u64) -> Result<()>;
+    }
+}
+
+impl<const STREAMS: bool> Copier for &Model<STREAMS> {
+    unsafe fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
+        // SAFETY: the source has been read on return.
+        unsafe { self.upload_later(to, from, 0) }.and_then(|()| self.finish_copies())
+    }
+
+    unsafe fn upload_later(&self, to: DeviceAddr, from: HostSource, _: usize) -> Result<()> {
+        call(&self.card).push(DEFAULT_STREAM, Work::Upload(to, from.as_ptr() as usize));
+        Ok(())
+    }
+
+    fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
+        call(&self.card).push(DEFAULT_STREAM, Work::Download(to.as_ptr() as usize, from));
+        self.finish_copies()
+    }
+
+    fn finish_copies(&self) -> Result<()> {
+        call(&self.card).finish(DEFAULT_STREAM);
+        Ok(())
+    }
+
+    /// Not a point at which threads switch, since it runs inside one of the standard library's locks.
+    fn allocate_pinned(&self, len: u64) -> Result<DeviceAddr> {
+        let start = crate::base::pages::map(len)?;
+        self.pinned.set(Span { start, len }).expect("only the ring is pinned");
+        Ok(start)
+    }
+
+    unsafe fn free_pinned(&self, _: DeviceAddr) -> Result<()> {
+        assert!(call(&self.card).streams[DEFAULT_STREAM].pending.is_empty(), "an upload may still read it");
+        // SAFETY: the pages are from `allocate_pinned`, and no work is left that reads them.
+        unsafe { crate::base::pages::unmap(*self.pinned.get().expect("it was allocated")) };
+        Ok(())
+    }
+
+    unused! {
+        #[unsafe] fn copy(DeviceAddr, DeviceAddr, u64) -> Result<()>;
+        #[unsafe] fn fill(DeviceAddr, u8, u64) -> Result<()>;
+        #[unsafe] fn copy_rectangle(&Rectangle) -> Result<bool>;
+    }
+}
+
+impl<const STREAMS: bool> Loader<Model<STREAMS>> for &Model<STREAMS> {
+    fn load(&self, _: &Image<PtxCode>) -> Result<Loaded<Model<STREAMS>>> {
+        let kernels = vec![Some(Named::new(c"increment", ()))];
+        Ok(Loaded { module: (), kernels, variables: Vec::new(), constructor: None, destructor: None })
+    }
+
+    fn variable(&self, _: &PtxCode, _: &(), _: &CStr) -> Result<Option<Span>> {
+        Ok(None)
+    }
+}
+
+impl<const STREAMS: bool> Launcher<Model<STREAMS>> for &Model<STREAMS> {
+    /// The wait covers what was queued before the launch, and nothing that came later.
+    unsafe fn run(&self, _: &(), launch: Launch, _: ServeOnHost) -> Result<Completion> {
+        let mut card = call(&self.card);
+        let waits_for_all = STREAMS && matches!(launch.shape, Shape::OpenMp(_));
+        let mut ends =
+            Vec::from_iter((0..card.streams.len()).filter(|_| waits_for_all).map(|it| card.end_of(it)));
+        let stream = card.add_stream();
+        ends.push(card.push_after_copies(stream, Work::Kernel(launch)));
+        drop(card);
+        let mut card = call(&self.card);
+        ends.into_iter().for_each(|end| card.reach(end));
+        Ok(Completion::Returned)
+    }
+
+    fn create_stream(&self) -> Result<Option<Box<dyn Stream<()>>>> {
+        Ok(STREAMS.then(|| {
+            Box::new(ModelStream { card: self.card.clone(), stream: call(&self.card).add_stream() }) as _
+        }))
+    }
+
+    unused! {
         fn dimensions(&Named<()>, Dimensions, Dimensions) -> Result<Dimensions>;
         fn on_chip_bytes(&(), Shape) -> u32;
+    }
+}
+
+impl<const STREAMS: bool> Interfaces for &Model<STREAMS> {
+    unused! {
         fn openacc_names() -> Result<Names>;
         fn free_bytes() -> Result<Option<u64>>;
         fn open_interop(&[Runtime], bool) -> Result<Box<dyn Interop>>;
-    }
-
-    unsafe fn copy_rectangle(&self, _: &Rectangle) -> Result<bool> {
-        Ok(false)
     }
 }
 
 struct ModelStream {
     card: Arc<Mutex<Card>>,
-    lane: usize,
+    stream: usize,
 }
 
 impl ModelStream {
     fn push(&self, work: Work) -> Result<()> {
-        call(&self.card).push_after_copies(self.lane, work);
+        call(&self.card).push_after_copies(self.stream, work);
         Ok(())
     }
 }
 
 impl Stream<()> for ModelStream {
-    fn upload(&self, to: DeviceAddr, from: HostSource<'static>) -> Result<()> {
+    fn stages_pageable_memory(&self) -> bool {
+        false
+    }
+
+    unsafe fn upload(&self, to: DeviceAddr, from: HostSource) -> Result<()> {
         self.push(Work::Upload(to, from.as_ptr() as usize))
     }
 
-    fn download(&self, to: HostTarget<'static>, from: DeviceAddr) -> Result<()> {
+    unsafe fn download(&self, to: HostTarget, from: DeviceAddr) -> Result<()> {
         self.push(Work::Download(to.as_ptr() as usize, from))
     }
 
-    fn launch(&self, _: &(), launch: Launch) -> Result<()> {
+    unsafe fn launch(&self, _: &(), launch: Launch) -> Result<()> {
         self.push(Work::Kernel(launch))
     }
 
     fn mark(&self) -> Result<Mark> {
         let mut card = call(&self.card);
-        let end = card.end_of(self.lane);
+        let end = card.end_of(self.stream);
         card.marks.push(Some(end));
         Ok(Mark(card.marks.len() - 1))
     }
 
     fn has_passed(&self, mark: Mark) -> Result<bool> {
         let card = call(&self.card);
-        let Point(lane, count) = card.marks[mark.0].expect("the mark is live");
-        Ok(card.lanes[lane].done >= count)
+        let Point(stream, count) = card.marks[mark.0].expect("the mark is live");
+        Ok(card.streams[stream].done >= count)
     }
 
     fn follow(&self, mark: Mark) -> Result<()> {
@@ -350,18 +391,18 @@ impl Stream<()> for ModelStream {
     }
 
     fn is_idle(&self) -> Result<bool> {
-        Ok(call(&self.card).lanes[self.lane].pending.is_empty())
+        Ok(call(&self.card).streams[self.stream].pending.is_empty())
     }
 
     fn synchronize(&self) -> Result<()> {
-        call(&self.card).finish(self.lane);
+        call(&self.card).finish(self.stream);
         Ok(())
     }
 
     unused! {
-        fn copy(DeviceAddr, DeviceAddr, u64) -> Result<()>;
+        #[unsafe] fn copy(DeviceAddr, DeviceAddr, u64) -> Result<()>;
         fn call_back(Box<dyn FnOnce(bool) + Send>) -> Result<()>;
         fn handle() -> *mut c_void;
-        fn adopt(*mut c_void) -> ();
+        #[unsafe] fn adopt(*mut c_void) -> ();
     }
 }

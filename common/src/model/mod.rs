@@ -6,7 +6,8 @@
 
 mod gpu;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
@@ -14,28 +15,18 @@ use shuttle::sync::mpsc::channel;
 use shuttle::{Config, FailurePersistence, Runner};
 
 use self::gpu::{Card, Model};
-use crate::address::{DeviceAddr, HostSource, HostTarget};
-use crate::capability::Requires;
-use crate::device::{Device, KernelHandle, Target, Transfer};
-use crate::driver::Ending;
-use crate::events::DeviceId;
-use crate::image::{Format, Image, ImageId, PtxCode};
-use crate::launch::{Dimensions, Request};
-use crate::pipeline::Pipeline;
-use crate::queue::Queue;
-use crate::ring::SLOTS;
-use crate::sync::{Mutex, lock};
+use crate::abi::image::{Format, Image, ImageId, PtxCode, RawImage};
+use crate::abi::launch::{Dimensions, Request};
+use crate::abi::requires::Requires;
+use crate::abi::vendor::Vendor;
+use crate::base::address::{DeviceAddr, HostSource, HostTarget};
+use crate::base::sync::{Mutex, lock};
+use crate::device::{Device, KernelHandle, Queue, Slot, Target, Transfer};
+use crate::driver::Completion;
+use crate::memory::ring::SLOTS;
+use crate::sharing::DeviceInfo;
 
 const MIB: u64 = 1 << 20;
-
-/// What a worker uses of [`crate::thread`].
-pub mod thread {
-    pub use shuttle::thread::{JoinHandle, current};
-
-    pub fn spawn(_name: &str, body: impl FnOnce() + Send + 'static) -> crate::error::Result<JoinHandle<()>> {
-        Ok(shuttle::thread::spawn(body))
-    }
-}
 
 /// Random schedules find what needs many switches; PCT's, what needs one thread held up for long.
 fn explore(scenario: fn()) {
@@ -59,12 +50,16 @@ impl<const STREAMS: bool> Rig<STREAMS> {
     fn new(capacity: u64, pool_limit: u64) -> Self {
         let card = Card::new(capacity);
         let gpu = Model { card: card.clone(), pinned: OnceLock::new() };
-        let (id, pipeline) = (DeviceId { vendor: 0, index: 0 }, Pipeline::new(true));
-        let device = Arc::new(Device::new(gpu, id, "the model".into(), Arc::default(), pool_limit, pipeline));
+        // Large copies are not modelled, and a coherent GPU has no pipeline for them.
+        let info = DeviceInfo { coherent: true, ..DeviceInfo::default() };
+        let slot = &*Box::leak(Box::new(Slot::new(Vendor::NVIDIA, 0, &info)));
+        let device = Arc::new(Device::new(gpu, slot, pool_limit));
+        slot.life.install(device.clone());
         let kernels = [1, 2].map(|id| {
             let code = PtxCode { modules: vec![], kernels: vec![], dimensions: vec![], variables: vec![] };
-            let (id, format, requires) = (ImageId(id), Format::Gcc14, Requires::empty());
-            let table = device.load(&Image { id, format, requires, code, host_indirect: &[] }, &[]).unwrap();
+            let raw = RawImage { version: 0, id: ImageId(id), host_indirect: 0 };
+            let (format, requires) = (Format::Gcc14, Requires::empty());
+            let table = device.load(&Image { raw, format, requires, code, host_indirect: &[] }, &[]).unwrap();
             // SAFETY: the image is loaded.
             unsafe { (*table.kernels[0]).clone() }
         });
@@ -76,26 +71,37 @@ impl<const STREAMS: bool> Rig<STREAMS> {
         shuttle::thread::scope(|scope| (0..count).for_each(|id| _ = scope.spawn(move || work(id))));
     }
 
+    fn allocate(&self, len: u64) -> DeviceAddr {
+        self.device.allocate(&&self.device.gpu, len).unwrap()
+    }
+
+    fn transfer(&self, transfer: Transfer, launch_follows: bool) {
+        // SAFETY: the model's device memory is not the host's.
+        unsafe { self.device.transfer(&&self.device.gpu, transfer, launch_follows) }.unwrap();
+    }
+
     fn upload(&self, to: DeviceAddr, value: u64, launch_follows: bool) {
-        self.device
-            .transfer(Transfer::Upload { to, from: HostSource::of(&[value]) }, launch_follows)
-            .unwrap();
+        self.transfer(Transfer::Upload { to, from: HostSource::of(&[value]) }, launch_follows);
     }
 
     fn download(&self, from: DeviceAddr) -> u64 {
         let mut word = [0];
-        self.device.transfer(Transfer::Download { to: HostTarget::of(&mut word), from }, false).unwrap();
+        self.transfer(Transfer::Download { to: HostTarget::of(&mut word), from }, false);
         word[0]
+    }
+
+    fn run(&self, image: u64, vars: DeviceAddr) {
+        // SAFETY: the model's kernels touch only its own memory.
+        let completion =
+            unsafe { self.device.run(&&self.device.gpu, &self.kernels[image as usize % 2], target(vars)) };
+        assert_eq!(completion.unwrap(), Completion::Returned);
     }
 
     /// A region as libgomp runs it, with `uploads` words that count up from `first`.
     fn region(&self, image: u64, len: u64, first: u64, uploads: u64) {
-        let block = self.device.allocate(len).unwrap();
+        let block = self.allocate(len);
         (0..uploads).for_each(|index| self.upload(block.offset(8 * index), first + index, true));
-        assert_eq!(
-            self.device.run(&self.kernels[image as usize % 2], target(block)).unwrap(),
-            Ending::Returned
-        );
+        self.run(image, block);
         for index in 0..uploads {
             assert_eq!(self.download(block.offset(8 * index)), first + index + u64::from(index == 0));
         }
@@ -108,21 +114,26 @@ impl<const STREAMS: bool> Rig<STREAMS> {
     /// An OpenACC region, whose block is freed by a callback. It adds one to `word`.
     fn queue_region(&self, queue: &Queue<Model<STREAMS>>, len: u64, word: &'static AtomicU64) {
         let mapping = lock(&self.device_lock);
-        let (device, block) = (self.device.clone(), self.device.allocate(len).unwrap());
+        let (device, block) = (self.device.clone(), self.allocate(len));
         drop(mapping);
         // SAFETY: the word is never freed, and the queues' order keeps its uses apart.
-        let (from, to) =
-            unsafe { (HostSource::new(word.as_ptr().cast(), 8), HostTarget::new(word.as_ptr().cast(), 8)) };
-        queue.transfer(Transfer::Upload { to: block, from }).unwrap();
-        queue.launch(&self.kernels[0], Dimensions::default(), block).unwrap();
-        queue.transfer(Transfer::Download { to, from: block }).unwrap();
+        unsafe {
+            queue
+                .transfer(Transfer::Upload { to: block, from: HostSource::new(word.as_ptr().cast(), 8) })
+                .unwrap();
+            queue.launch(&self.kernels[0], Dimensions::default(), block).unwrap();
+            queue
+                .transfer(Transfer::Download { to: HostTarget::new(word.as_ptr().cast(), 8), from: block })
+                .unwrap();
+        }
         queue.defer(Box::new(move || device.free(block).unwrap())).unwrap();
     }
 
     fn close(self) {
         drop(self.kernels);
-        self.device.abandon_background();
-        self.device.close().unwrap();
+        let slot = self.device.slot;
+        drop(self.device);
+        slot.close().unwrap();
         assert!(lock(&self.card).has_nothing_left());
     }
 }
@@ -147,10 +158,10 @@ fn threads_share_the_ring<const STREAMS: bool>() {
 /// A kernel's end frees only the slots that were staged before its launch.
 fn the_ring_fills_while_a_kernel_runs<const STREAMS: bool>() {
     let rig = Rig::<STREAMS>::new(64 * MIB, 16 * MIB);
-    let block = rig.device.allocate(8).unwrap();
+    let block = rig.allocate(8);
     rig.upload(block, 0, true);
     rig.on_threads(2, |id| match id {
-        0 => assert_eq!(rig.device.run(&rig.kernels[0], target(block)).unwrap(), Ending::Returned),
+        0 => rig.run(0, block),
         _ => rig.region(id, 256, 100, 2 * SLOTS as u64),
     });
     assert_eq!(rig.download(block), 1);
@@ -174,14 +185,16 @@ fn threads_share_the_pool<const STREAMS: bool>() {
 fn nowait_regions_run_beside_others<const STREAMS: bool>() {
     let rig = Rig::<STREAMS>::new(64 * MIB, 16 * MIB);
     rig.on_threads(2, |id| {
-        let (block, (done, awaited)) = (rig.device.allocate(8).unwrap(), channel());
+        let (block, (done, awaited)) = (rig.allocate(8), channel());
         rig.upload(block, id, false);
         for done in [done.clone(), done] {
-            let finish = move |ending: crate::error::Result<_>| done.send(ending.unwrap()).unwrap();
-            rig.device.run_later(&rig.kernels[0], target(block), finish).unwrap();
+            let finish =
+                move |completion: crate::base::error::Result<_>| done.send(completion.unwrap()).unwrap();
+            // SAFETY: the block is freed only after both regions.
+            unsafe { rig.device.run_later(&rig.kernels[0], target(block), finish) }.unwrap();
         }
         rig.region(id, 8, 100 + 10 * id, 1);
-        assert_eq!([(); 2].map(|()| awaited.recv().unwrap()), [Ending::Returned; 2]);
+        assert_eq!([(); 2].map(|()| awaited.recv().unwrap()), [Completion::Returned; 2]);
         assert_eq!(rig.download(block), id + 2);
         rig.device.free(block).unwrap();
     });

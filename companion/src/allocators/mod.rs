@@ -1,206 +1,197 @@
-//! Pinned and managed allocators for libgomp 12 to 15. libgomp 16 asks the plugins itself, but opens
-//! device 0 for pinned memory, which may be another rank's. So with several devices that is served here too.
+//! Pinned and managed allocators, for a libgomp that asks no plugin for them. One that does opens device 0
+//! for pinned memory, which may be another rank's and keeps OpenACC from starting. So that is served here too.
 //!
 //! A user's allocator has a real libgomp handle, made without the traits that are served here, so
-//! that libgomp can still store and compare it. Blocks are known by their address.
+//! that libgomp can still store and compare it. Pools, alignment and fallbacks behave as libgomp's do.
 
+mod blocks;
 mod exports;
+mod registry;
+mod sources;
+mod traits;
 
-use std::collections::BTreeMap;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
+use std::sync::LazyLock;
 
-use gompx_common::address::DeviceAddr;
-use gompx_common::link::{Found, Outcome, PluginLink, SharedKind};
-use gompx_common::settings;
-use gompx_common::sync::lock;
+use gompx_common::abi::release::Ability;
+use gompx_common::base::settings;
+use gompx_common::driver::HeapKind;
 
-use crate::devices::Device;
-use crate::libgomp::{self, Pointer};
-use crate::traits::{self, Fallback, Handle, NULL_ALLOCATOR, Trait, Traits};
+use self::blocks::{Block, Header};
+pub use self::exports::*;
+use self::registry::Allocator;
+use self::traits::{Fallback, NULL_ALLOCATOR, Traits};
+pub use self::traits::{Handle, Trait};
+use crate::runtime::{Pointer, Runtime};
 use crate::{fatal, plugins};
 
-/// What the plugins' heaps give anyway.
-const HEAP_ALIGNMENT: usize = 64;
+/// The allocators of one libgomp.
+#[derive(Clone, Copy)]
+struct Allocators(&'static Runtime);
 
-struct Allocator {
-    handle: Handle,
-    traits: Traits,
-    used: AtomicUsize,
+/// What an allocator of the companion's has made of a request.
+enum Attempt {
+    Done(Pointer),
+    /// The fallbacks have led to an allocator that is libgomp's alone.
+    PassedOn(Handle),
 }
 
-struct Block {
-    plugin: &'static PluginLink,
-    start: DeviceAddr,
-    size: usize,
-    owner: Arc<Allocator>,
-}
+impl Allocators {
+    /// It asks nothing of the devices, since libgomp's constructor makes an allocator before images are registered.
+    fn serves(self, kind: HeapKind) -> bool {
+        static PINS: LazyLock<bool> = LazyLock::new(|| settings::switch(c"GOMPX_PINNED") != Some(false));
+        let is_wanted =
+            if kind == HeapKind::Pinned { *PINS } else { !self.0.has(Ability::PLUGIN_ALLOCATORS) };
+        is_wanted && self.is_served()
+    }
 
-static ALLOCATORS: LazyLock<RwLock<BTreeMap<Handle, Arc<Allocator>>>> = LazyLock::new(|| {
-    let predefined =
-        [(traits::PINNED_ALLOCATOR, Traits::PINNED), (traits::MANAGED_ALLOCATOR, Traits::MANAGED)];
-    RwLock::new(predefined.map(|(handle, traits)| (handle, Allocator::new(handle, traits))).into())
-});
-/// By the address that the user has.
-static BLOCKS: Mutex<BTreeMap<usize, Block>> = Mutex::new(BTreeMap::new());
-/// Until then, no free can be ours.
-static HAS_ALLOCATED: AtomicBool = AtomicBool::new(false);
-
-/// It asks nothing of the devices, since libgomp's constructor makes an allocator before images are registered.
-fn may_serve(traits: Traits) -> bool {
-    static PINS: LazyLock<bool> = LazyLock::new(|| settings::switch(c"GOMPX_PINNED") != Some(false));
-    let is_wanted = if traits.kind == Some(SharedKind::Pinned) { *PINS } else { libgomp::release() < 16 };
-    is_wanted && !plugins::in_use().is_empty()
-}
-
-impl Allocator {
-    fn new(handle: Handle, traits: Traits) -> Arc<Self> {
-        Arc::new(Self { handle, traits, used: AtomicUsize::new(0) })
+    fn is_served(self) -> bool {
+        self.0.serve() && !plugins::in_use().is_empty()
     }
 
     /// Ours for `handle`, if it is not libgomp's alone.
-    fn find(handle: Handle) -> Option<Arc<Self>> {
-        let handle = match handle {
-            // SAFETY: takes no argument.
-            NULL_ALLOCATOR => unsafe { libgomp::omp_get_default_allocator() },
-            named => named,
-        };
-        // libgomp's own predefined allocators, which most calls name.
-        if handle < traits::PINNED_ALLOCATOR {
+    #[inline]
+    fn find(self, handle: Handle) -> Option<&'static Allocator> {
+        // SAFETY: takes no argument.
+        let default = || unsafe { self.0.omp_get_default_allocator() };
+        let handle = if handle == NULL_ALLOCATOR { default() } else { handle };
+        Allocator::registered(handle).filter(|allocator| match (handle, allocator.traits.kind) {
+            (traits::PINNED_ALLOCATOR, _) if !self.0.has(Ability::PINNED_ALLOCATOR) => self.is_served(),
+            (_, Some(kind)) => self.serves(kind),
+            (_, None) => true,
+        })
+    }
+
+    /// `None` if the allocator is libgomp's alone.
+    fn create(self, space: usize, given: &[Trait]) -> Option<Handle> {
+        let mut traits = Traits::read(space, given);
+        traits.kind = traits.kind.filter(|&kind| self.serves(kind));
+        let is_ours = |next| next != NULL_ALLOCATOR && self.find(next).is_some();
+        if traits.kind.is_none() && !matches!(traits.fallback, Fallback::Allocator(next) if is_ours(next)) {
             return None;
         }
-        let known = ALLOCATORS.read().unwrap_or_else(PoisonError::into_inner).get(&handle).cloned();
-        // An older libgomp would take this number for a pointer.
-        if handle == traits::PINNED_ALLOCATOR && libgomp::release() < 15 {
-            return known.filter(|_| !plugins::in_use().is_empty());
+        let space = if traits.kind == Some(HeapKind::Managed) { traits::DEFAULT_SPACE } else { space };
+        let plain = traits::for_libgomp(given, traits.kind.is_some());
+        // SAFETY: the count is the array's.
+        let handle = unsafe { self.0.omp_init_allocator(space, plain.len() as i32, plain.as_ptr()) };
+        if handle != NULL_ALLOCATOR {
+            Allocator::register(handle, traits);
         }
-        known.filter(|known| may_serve(known.traits) && (libgomp::release() < 16 || Device::all().len() > 1))
+        Some(handle)
     }
 
-    /// Null if the allocator's own memory cannot provide it.
-    fn take(self: &Arc<Self>, alignment: usize, size: usize) -> Pointer {
-        let Some(kind) = self.traits.kind else {
-            // SAFETY: the handle is libgomp's, and has a null fallback.
-            return unsafe { libgomp::omp_aligned_alloc(alignment, size, self.handle) };
-        };
-        let within_pool =
-            |used: usize| used.checked_add(size).filter(|&total| total <= self.traits.pool_size);
-        if self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_pool).is_err() {
-            return ptr::null_mut();
+    /// `None` if the allocator is libgomp's alone, which then gets the very call that was made.
+    #[inline]
+    fn allocate(self, alignment: usize, size: usize, allocator: Handle) -> Option<Pointer> {
+        let ours = self.find(allocator)?;
+        if size == 0 {
+            return Some(ptr::null_mut());
         }
-        let padded = size.checked_add(alignment.saturating_sub(HEAP_ALIGNMENT));
-        let Some((plugin, start)) = padded.and_then(|padded| from_a_plugin(kind, padded)) else {
-            self.used.fetch_sub(size, Ordering::Relaxed);
-            return ptr::null_mut();
-        };
-        let address = DeviceAddr(start.0.next_multiple_of(alignment as u64)).as_ptr();
-        HAS_ALLOCATED.store(true, Ordering::Relaxed);
-        lock(&BLOCKS).insert(address.addr(), Block { plugin, start, size, owner: self.clone() });
-        address
+        Some(match self.with_fallbacks(ours, NULL_ALLOCATOR, size, |it| self.take(it, alignment, size, 0)) {
+            Attempt::Done(block) => block,
+            // SAFETY: the handle is the user's, and libgomp's to serve.
+            Attempt::PassedOn(next) => unsafe { self.0.omp_aligned_alloc(alignment, size, next) },
+        })
     }
-}
 
-/// Managed memory comes from the default device. Pinned memory comes from the first plugin that
-/// has devices, as on libgomp 16, and without any is only locked.
-fn from_a_plugin(kind: SharedKind, size: usize) -> Option<(&'static PluginLink, DeviceAddr)> {
-    let (plugin, ordinal) = match (kind, Device::all().first()) {
-        (SharedKind::Pinned, Some(first)) => (first.plugin, 0),
-        (SharedKind::Pinned, None) => (*plugins::in_use().first()?, 0),
-        _ => Device::numbered(Device::default_number()).map(|device| (device.plugin, device.ordinal))?,
-    };
-    Some((plugin, (plugin.allocate)(kind, ordinal, size as u64)))
-        .filter(|&(_, start)| start != DeviceAddr::NULL)
-}
-
-/// What is left of a request once its fallbacks have reached an allocator that is libgomp's alone.
-struct PassedOn {
-    alignment: usize,
-    allocator: Handle,
-}
-
-impl PassedOn {
-    fn allocate(self, size: usize) -> Pointer {
-        // SAFETY: the handle is the user's, and libgomp's to serve.
-        unsafe { libgomp::omp_aligned_alloc(self.alignment, size, self.allocator) }
-    }
-}
-
-/// Follows the chain of fallbacks for as long as its allocators are ours.
-fn allocate(mut allocator: Arc<Allocator>, mut alignment: usize, size: usize) -> Result<Pointer, PassedOn> {
-    if size == 0 {
-        return Ok(ptr::null_mut());
-    }
-    loop {
-        alignment = alignment.max(allocator.traits.alignment);
-        let block = allocator.take(alignment, size);
-        allocator = match allocator.traits.fallback {
-            _ if !block.is_null() => return Ok(block),
-            Fallback::Null => return Ok(block),
-            Fallback::Abort => out_of_memory(size),
-            Fallback::Allocator(next) => {
-                Allocator::find(next).ok_or(PassedOn { alignment, allocator: next })?
+    /// # Safety
+    /// `block` is live, and `size` is not zero.
+    unsafe fn reallocate(self, block: Pointer, size: usize, allocator: Handle) -> Pointer {
+        // SAFETY: by the caller.
+        let (header, ours) = unsafe { (Header::of(block), Block::at(block)) };
+        let owner = ours.map_or(header.allocator, |ours| ours.owner.handle());
+        let attempt = |target: &'static Allocator| {
+            let credit = ours.map_or(0, |ours| ours.credit_with(target));
+            // SAFETY: by the caller. libgomp can resize its own block within its own memory.
+            unsafe {
+                match (ours, target.traits.kind) {
+                    (None, None) => self.0.omp_realloc(block, size, target.handle(), NULL_ALLOCATOR),
+                    _ => self.move_to(self.take(target, 1, size, credit), block, size, credit),
+                }
             }
         };
+        let allocator = if allocator == NULL_ALLOCATOR { owner } else { allocator };
+        let outcome = self.find(allocator).map(|target| self.with_fallbacks(target, owner, size, attempt));
+        // SAFETY: by the caller.
+        unsafe {
+            match outcome.unwrap_or(Attempt::PassedOn(allocator)) {
+                Attempt::Done(moved) => moved,
+                Attempt::PassedOn(next) if ours.is_none() => {
+                    self.0.omp_realloc(block, size, next, NULL_ALLOCATOR)
+                }
+                Attempt::PassedOn(next) => self.move_to(self.0.omp_alloc(size, next), block, size, 0),
+            }
+        }
+    }
+
+    /// Frees a block, of whose charge its pool has had the `credit` already.
+    ///
+    /// # Safety
+    /// `block` is live, and nothing uses it any more.
+    #[inline]
+    unsafe fn free(self, block: Pointer, credit: usize) {
+        // SAFETY: by the caller. libgomp goes by the block's header, not by the handle.
+        unsafe {
+            let Some(ours) = Block::at(block) else { return self.0.omp_free(block, NULL_ALLOCATOR) };
+            ours.owner.refund(ours.charge(), credit);
+            ours.release(block);
+        }
+    }
+
+    /// Follows the chain of fallbacks for as long as its allocators are ours. A null one means `unnamed`.
+    fn with_fallbacks(
+        self,
+        mut allocator: &'static Allocator,
+        unnamed: Handle,
+        size: usize,
+        attempt: impl Fn(&'static Allocator) -> Pointer,
+    ) -> Attempt {
+        loop {
+            let block = attempt(allocator);
+            let next = match allocator.traits.fallback {
+                _ if !block.is_null() => return Attempt::Done(block),
+                Fallback::Null => return Attempt::Done(block),
+                Fallback::Abort => out_of_memory(size),
+                Fallback::Allocator(NULL_ALLOCATOR) => unnamed,
+                Fallback::Allocator(next) => next,
+            };
+            let Some(ours) = self.find(next) else { return Attempt::PassedOn(next) };
+            allocator = ours;
+        }
+    }
+
+    /// Null if the allocator's own memory cannot provide it. Its pool gets `credit` back in the same step.
+    fn take(self, allocator: &'static Allocator, alignment: usize, size: usize, credit: usize) -> Pointer {
+        let Some(kind) = allocator.traits.kind else {
+            // SAFETY: the handle is libgomp's, and has a null fallback.
+            return unsafe { self.0.omp_aligned_alloc(alignment, size, allocator.handle()) };
+        };
+        let alignment = alignment.max(allocator.traits.alignment);
+        let charge = blocks::charge_for(alignment, size).filter(|&charge| allocator.charge(charge, credit));
+        let Some(charge) = charge else { return ptr::null_mut() };
+        Block::allocate(allocator, kind, alignment, size, charge).unwrap_or_else(|| {
+            allocator.refund(charge, credit);
+            ptr::null_mut()
+        })
+    }
+
+    /// Unless `new` is null, copies `old` there and frees it. Returns `new`.
+    ///
+    /// # Safety
+    /// `old` is live, and `new` is null or has `size` bytes.
+    unsafe fn move_to(self, new: Pointer, old: Pointer, size: usize, credit: usize) -> Pointer {
+        if !new.is_null() {
+            // SAFETY: by the caller, and the old size is from the block's owner.
+            unsafe {
+                let old_size = Block::at(old).map_or_else(|| Header::of(old).capacity(old), |ours| ours.size);
+                new.cast::<u8>().copy_from_nonoverlapping(old.cast(), old_size.min(size));
+                self.free(old, credit);
+            }
+        }
+        new
     }
 }
 
 fn out_of_memory(size: usize) -> ! {
     fatal(format_args!("Out of memory allocating {size} bytes"))
-}
-
-/// The size and allocator of the block at `address`, if it is ours. An address in one of our heaps
-/// that is no live block ends the program: libgomp would take what lies before it for a header.
-fn look_up(address: Pointer) -> Option<(usize, Arc<Allocator>)> {
-    if address.is_null() || !HAS_ALLOCATED.load(Ordering::Relaxed) {
-        return None;
-    }
-    let found = lock(&BLOCKS).get(&address.addr()).map(|block| (block.size, block.owner.clone()));
-    let is_stray = |plugin: &&PluginLink| match (plugin.find)(DeviceAddr::from_ptr(address), 1) {
-        Found::Nothing => false,
-        // libgomp 16 has blocks of its own in the heaps.
-        Found::Block(_) => libgomp::release() < 16,
-        Found::Stray | Found::Device => true,
-    };
-    if found.is_none() && plugins::in_use().iter().any(is_stray) {
-        fatal(gompx_common::error::Error::BadHostFree(DeviceAddr::from_ptr(address)));
-    }
-    found
-}
-
-/// Returns false if the block is libgomp's.
-fn release(address: Pointer) -> bool {
-    let Some(block) = look_up(address).and_then(|_| lock(&BLOCKS).remove(&address.addr())) else {
-        return false;
-    };
-    block.owner.used.fetch_sub(block.size, Ordering::Relaxed);
-    if (block.plugin.release)(block.start) != Outcome::Done {
-        fatal(format_args!("error in freeing the block at {address:p}"));
-    }
-    true
-}
-
-fn create(space: usize, given: &[Trait]) -> Option<Handle> {
-    let traits = Traits::read(space, given);
-    let falls_back_to_ours = || matches!(traits.fallback, Fallback::Allocator(next) if next != NULL_ALLOCATOR && Allocator::find(next).is_some());
-    if !may_serve(traits) || traits.kind.is_none() && !falls_back_to_ours() {
-        return None;
-    }
-    let space = if space == traits::MANAGED_SPACE { traits::DEFAULT_SPACE } else { space };
-    let plain = if libgomp::release() < 16 { traits::for_libgomp(given) } else { given.to_vec() };
-    // SAFETY: the count is the array's.
-    let handle = unsafe { libgomp::omp_init_allocator(space, plain.len() as i32, plain.as_ptr()) };
-    if handle != NULL_ALLOCATOR {
-        ALLOCATORS
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(handle, Allocator::new(handle, traits));
-    }
-    Some(handle)
-}
-
-fn forget(handle: Handle) {
-    if handle > traits::MANAGED_ALLOCATOR {
-        ALLOCATORS.write().unwrap_or_else(PoisonError::into_inner).remove(&handle);
-    }
 }

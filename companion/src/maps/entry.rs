@@ -1,8 +1,8 @@
-//! One entry of a construct's map list, as GCC 12 to 16 encode it.
+//! One entry of a construct's map list, as GCC encodes it.
 
 use std::ops::Range;
 
-use super::Fate;
+use super::{Action, Columns};
 
 const POINTER_BYTES: usize = size_of::<usize>();
 /// As a size, it makes the address that of a list of ranges: GCC 16's `iterator` modifier.
@@ -14,6 +14,7 @@ pub mod kind {
     pub const DIRECTIONS: u8 = TO | FROM;
     pub const POINTER: u8 = 0x04;
     pub const DESCRIPTOR: u8 = 0x05;
+    pub const DELETE: u8 = 0x07;
     pub const FIRSTPRIVATE: u8 = gompx_capi::gomp::GOMP_MAP_FIRSTPRIVATE as u8;
     pub const BY_VALUE: u8 = gompx_capi::gomp::GOMP_MAP_BY_VALUE as u8;
     pub const USE_DEVICE_PTR: u8 = 0x0e;
@@ -22,6 +23,7 @@ pub mod kind {
     /// With at least one direction.
     pub const ALWAYS: u8 = 0x10;
     pub const ALWAYS_TO: u8 = 0x11;
+    pub const ALWAYS_FROM: u8 = 0x12;
     pub const RELEASE: u8 = 0x17;
     pub const STRUCT: u8 = 0x1c;
     pub const ALWAYS_POINTER: u8 = 0x1d;
@@ -115,15 +117,30 @@ impl Entry {
         self.address..self.address.saturating_add(len)
     }
 
+    /// The entry of `target exit data` that undoes this one of `target data`, if any does.
+    pub fn undone(self) -> Option<Columns> {
+        use kind::*;
+        let (kind, size) = match (self.role(), self.kind as u8) {
+            _ if self.size == ITERATOR => return None,
+            (Role::Data { .. }, kind) if kind & FROM == 0 => (RELEASE, self.size),
+            (Role::Data { .. }, kind) => (if kind & ALWAYS == 0 { FROM } else { ALWAYS_FROM }, self.size),
+            (Role::Descriptor | Role::Pointer, _) => (RELEASE, self.extent().len()),
+            (_, ZERO_LENGTH) => (ZERO_LENGTH, 0),
+            (_, ATTACH | ATTACH_ZERO_LENGTH) => (DETACH, self.size),
+            _ => return None,
+        };
+        Some((self.address, size, kind.into()))
+    }
+
     /// The kind and size that libgomp is given.
-    pub fn rewritten(self, fate: Fate) -> (u16, usize) {
+    pub fn rewritten(self, action: Action) -> (u16, usize) {
         let with = |kind: u8| self.kind & 0xff00 | u16::from(kind);
-        match fate {
-            Fate::Keep => (self.kind, self.size),
+        match action {
+            Action::Keep => (self.kind, self.size),
             // libgomp expands an iterator by its size alone, and the kernel counts on one slot for each range.
-            Fate::ByValue => (with(kind::BY_VALUE), self.size),
-            Fate::Refresh if self.role() == Role::Descriptor => (with(kind::ALWAYS_TO), self.size),
-            Fate::Refresh => (with(kind::ALWAYS_TO), POINTER_BYTES),
+            Action::ByValue => (with(kind::BY_VALUE), self.size),
+            Action::Refresh if self.role() == Role::Descriptor => (with(kind::ALWAYS_TO), self.size),
+            Action::Refresh => (with(kind::ALWAYS_TO), POINTER_BYTES),
         }
     }
 }

@@ -1,5 +1,13 @@
 //! The three arrays in which a construct names what it maps.
 
+use std::ffi::{c_int, c_uint};
+
+use crate::runtime::served;
+
+/// The flags of a construct.
+pub const NOWAIT: c_uint = 1;
+pub const EXIT_DATA: c_uint = 2;
+
 /// An entry's address, size and kind.
 pub type Columns = (usize, usize, u16);
 
@@ -20,6 +28,20 @@ impl List {
     ) -> impl Iterator<Item = Columns> + Clone {
         // SAFETY: by the caller.
         (0..count).map(move |index| unsafe { (*addresses.add(index), *sizes.add(index), *kinds.add(index)) })
+    }
+
+    /// Gives the list to libgomp as a `target enter data` or `exit data` of the companion's own.
+    ///
+    /// # Safety
+    /// The entries name data that the program is mapping.
+    pub unsafe fn enter_or_exit(mut self, device: c_int, flags: c_uint) {
+        let (count, addresses, no_depend) =
+            (self.kinds.len(), self.addresses.as_mut_ptr(), std::ptr::null_mut());
+        let (sizes, kinds) = (self.sizes.as_ptr(), self.kinds.as_ptr());
+        // SAFETY: by the caller, and the arrays have that many elements.
+        unsafe {
+            served().GOMP_target_enter_exit_data(device, count, addresses, sizes, kinds, flags, no_depend)
+        }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Columns> {

@@ -5,6 +5,7 @@
 
 mod entry;
 mod list;
+mod shared;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -13,10 +14,11 @@ use rangemap::RangeSet;
 
 use self::entry::Role;
 pub use self::entry::{Entry, ITERATOR, kind};
-pub use self::list::{Columns, List};
+pub use self::list::{Columns, EXIT_DATA, List, NOWAIT};
+pub use self::shared::{Promotion, SharedMaps};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Action {
     Keep,
     ByValue,
     /// A pointer that has a copy, but leads to shared data: the copy gets the host's value.
@@ -25,7 +27,7 @@ pub enum Fate {
 
 /// Where the bytes at an address stand, before the construct.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Residence {
     Shared,
     /// Shared, but an explicit map is to copy it, as `GOMPX_USM_MAPS=copy` asks.
     Copyable,
@@ -38,10 +40,10 @@ pub enum Standing {
 /// `is_partly_mapped` says whether an earlier construct has copied some of a range.
 pub fn decide(
     entries: &[Entry],
-    standing: impl Fn(usize) -> Standing,
+    residence: impl Fn(usize) -> Residence,
     is_partly_mapped: impl Fn(Range<usize>) -> bool,
-) -> Vec<Fate> {
-    let mut plan = Plan::new(entries, standing, is_partly_mapped);
+) -> Vec<Action> {
+    let mut plan = Plan::new(entries, residence, is_partly_mapped);
     // Keeping one entry can give another a reason to be kept, wherever it is in the list.
     while plan.keep_more() {}
     let settle = |(entry, &is_kept): (&Entry, &bool)| {
@@ -49,11 +51,11 @@ pub fn decide(
             matches!(entry.role(), Role::Descriptor | Role::Pointer | Role::Attach) && entry.size != ITERATOR;
         // Any other copy has a reference count, which one more entry would raise.
         let can_refresh =
-            || (plan.standing)(entry.address) == Standing::Fixed || plan.copied.contains(&entry.address);
+            || (plan.residence)(entry.address) == Residence::Fixed || plan.copied.contains(&entry.address);
         match is_kept {
-            true => Fate::Keep,
-            false if is_pointer && can_refresh() => Fate::Refresh,
-            false => Fate::ByValue,
+            true => Action::Keep,
+            false if is_pointer && can_refresh() => Action::Refresh,
+            false => Action::ByValue,
         }
     };
     entries.iter().zip(&plan.is_kept).map(settle).collect()
@@ -62,7 +64,7 @@ pub fn decide(
 /// Indexed, because Fortran's deep copies have an entry for each component of each element.
 struct Plan<'a, F, G> {
     entries: &'a [Entry],
-    standing: F,
+    residence: F,
     is_partly_mapped: G,
     is_kept: Vec<bool>,
     /// The extents of the kept entries.
@@ -79,11 +81,11 @@ struct Plan<'a, F, G> {
     structs: Vec<Range<usize>>,
 }
 
-impl<'a, F: Fn(usize) -> Standing, G: Fn(Range<usize>) -> bool> Plan<'a, F, G> {
-    fn new(entries: &'a [Entry], standing: F, is_partly_mapped: G) -> Self {
+impl<'a, F: Fn(usize) -> Residence, G: Fn(Range<usize>) -> bool> Plan<'a, F, G> {
+    fn new(entries: &'a [Entry], residence: F, is_partly_mapped: G) -> Self {
         let pointers = entries.iter().filter(|entry| matches!(entry.role(), Role::Pointer | Role::Attach));
         let copied_pointers =
-            pointers.clone().filter(|pointer| standing(pointer.address) == Standing::Mapped);
+            pointers.clone().filter(|pointer| residence(pointer.address) == Residence::Mapped);
         let bare_pointers = entries.iter().filter(|entry| entry.kind as u8 == kind::ZERO_LENGTH);
         let structs = entries.iter().enumerate().filter(|(_, entry)| entry.role() == Role::Struct);
         Self {
@@ -96,7 +98,7 @@ impl<'a, F: Fn(usize) -> Standing, G: Fn(Range<usize>) -> bool> Plan<'a, F, G> {
             structs: structs
                 .map(|(index, header)| index..entries.len().min((index + 1).saturating_add(header.size)))
                 .collect(),
-            standing,
+            residence,
             is_partly_mapped,
         }
     }
@@ -137,7 +139,7 @@ impl<'a, F: Fn(usize) -> Standing, G: Fn(Range<usize>) -> bool> Plan<'a, F, G> {
             Role::Descriptor => {
                 self.has_copy(entry.pointee)
                     || self.holds_pointer_to_a_copy(entry)
-                    || (self.standing)(entry.address) == Standing::Mapped
+                    || (self.residence)(entry.address) == Residence::Mapped
             }
             Role::Pointer => self.has_copy(entry.pointee),
             // libgomp aims this one at the entry before it.
@@ -154,11 +156,11 @@ impl<'a, F: Fn(usize) -> Standing, G: Fn(Range<usize>) -> bool> Plan<'a, F, G> {
     fn has_copy(&self, address: usize) -> bool {
         address != 0
             && (self.copied.contains(&address)
-                || matches!((self.standing)(address), Standing::Mapped | Standing::Fixed))
+                || matches!((self.residence)(address), Residence::Mapped | Residence::Fixed))
     }
 
     fn may_copy(&self, data: Entry) -> bool {
-        (self.standing)(data.address) == Standing::Copyable
+        (self.residence)(data.address) == Residence::Copyable
             && self.bare_pointers.range(data.extent()).next().is_none()
     }
 

@@ -1,4 +1,4 @@
-use super::Fate::*;
+use super::Action::*;
 use super::entry::kind::*;
 use super::*;
 
@@ -7,20 +7,20 @@ const TOFROM: u8 = 3;
 const VARIABLE: usize = 9000;
 
 /// A row is a kind, an address, a size, and the value of the pointer at that address.
-fn fates(others: Standing, rows: &[(u8, usize, usize, usize)]) -> Vec<Fate> {
+fn actions(others: Residence, rows: &[(u8, usize, usize, usize)]) -> Vec<Action> {
     let entry =
         |&(kind, address, size, value): &(u8, _, _, _)| Entry::new(address, size, kind.into(), |_| value);
     decide(
         &Vec::from_iter(rows.iter().map(entry)),
         |address| {
-            if address >= VARIABLE { Standing::Fixed } else { others }
+            if address >= VARIABLE { Residence::Fixed } else { others }
         },
         |_| false,
     )
 }
 
-fn shared(rows: &[(u8, usize, usize, usize)]) -> Vec<Fate> {
-    fates(Standing::Shared, rows)
+fn shared(rows: &[(u8, usize, usize, usize)]) -> Vec<Action> {
+    actions(Residence::Shared, rows)
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn only_a_private_array_keeps_the_attach_after_it() {
 
 #[test]
 fn copy_mode_keeps_explicit_maps_and_what_leads_to_them() {
-    let (copying, implicit) = (|rows| fates(Standing::Copyable, rows), IMPLICIT | TOFROM);
+    let (copying, implicit) = (|rows| actions(Residence::Copyable, rows), IMPLICIT | TOFROM);
     let rows =
         [(USE_DEVICE_PTR, 108, 0, 0), (TOFROM, 100, 80, 0), (implicit, 300, 8, 0), (ZERO_LENGTH, 400, 0, 0)];
     assert_eq!(copying(&rows), [Keep, Keep, ByValue, ByValue]);
@@ -114,12 +114,12 @@ fn a_deep_copy_of_many_components_asks_about_each_only_a_few_times() {
     let entries = Vec::from_iter(
         rows.map(|(kind, address, size)| Entry::new(address, size, kind.into(), |at| 1 << 30 | at << 5)),
     );
-    for (standing, fate) in [(Standing::Shared, ByValue), (Standing::Copyable, Keep)] {
+    for (residence, action) in [(Residence::Shared, ByValue), (Residence::Copyable, Keep)] {
         let ask = |_| {
             questions.set(questions.get() + 1);
-            standing
+            residence
         };
-        assert!(decide(&entries, ask, |_| false).iter().all(|&decided| decided == fate));
+        assert!(decide(&entries, ask, |_| false).iter().all(|&decided| decided == action));
         assert!(questions.take() < 10 * entries.len());
     }
 }

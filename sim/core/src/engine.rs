@@ -193,10 +193,7 @@ impl Engine {
                 thread::sleep(RETRY);
             }
         };
-        thread::Builder::new()
-            .name("gompx-sim".into())
-            .spawn(run_overdue_jobs)
-            .expect("a thread can be started");
+        process::spawn(c"gompx-sim", run_overdue_jobs);
     }
 }
 

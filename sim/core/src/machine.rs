@@ -1,5 +1,6 @@
 //! Machine descriptions: the built-in ones and users' TOML files.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::RangeInclusive;
@@ -46,7 +47,7 @@ pub struct Machine {
     pub nvidia: Vec<NvidiaGpu>,
     #[serde(default)]
     pub amd: Vec<AmdGpu>,
-    /// Where it was read from, unless it is built in.
+    /// Where it was read from, if it came from a file.
     #[serde(skip)]
     pub file: Option<PathBuf>,
 }
@@ -149,24 +150,37 @@ pub enum MachineError {
 }
 
 impl Machine {
-    /// The built-in machine of that name, or else the file at that path.
-    pub fn load(name: &str) -> Result<Self, MachineError> {
-        let invalid = |problem| MachineError::Invalid { name: name.into(), problem };
-        if let Some(text) = built_in_text(name) {
-            return Self::parse(text).map_err(invalid);
+    /// `source` is the name of a built-in machine, a file's path, or a file's text if it ends in a newline.
+    pub fn load(source: impl AsRef<OsStr>) -> Result<Self, MachineError> {
+        Ok(Self::open(source.as_ref())?.0)
+    }
+
+    /// Checks a machine, and returns a source from which another process in another directory can load it.
+    /// That is the text itself if it came from a pipe, which can be read only once.
+    pub fn lasting_source(source: &OsStr) -> Result<OsString, MachineError> {
+        let (machine, text) = Self::open(source)?;
+        let Some(file) = machine.file else { return Ok(source.into()) };
+        Ok(file
+            .canonicalize()
+            .ok()
+            .filter(|path| path.is_file())
+            .map_or_else(|| (text + "\n").into(), Into::into))
+    }
+
+    fn open(source: &OsStr) -> Result<(Self, String), MachineError> {
+        let name = source.to_string_lossy();
+        let invalid = |problem| MachineError::Invalid { name: name.trim().into(), problem };
+        if let Some(text) = built_in_text(&name).or(name.ends_with('\n').then_some(&name)) {
+            return Ok((Self::parse(text).map_err(invalid)?, text.into()));
         }
         let mut text = String::new();
-        File::open(name)
+        File::open(source)
             .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-            .map_err(|source| MachineError::Unreadable { name: name.into(), source })?;
+            .map_err(|source| MachineError::Unreadable { name: name.to_string(), source })?;
         if text.len() as u64 > MAX_FILE_BYTES {
             return Err(invalid(format!("it is larger than the limit of {} KiB", MAX_FILE_BYTES >> 10)));
         }
-        Ok(Self { file: Some(name.into()), ..Self::parse(&text).map_err(invalid)? })
-    }
-
-    pub fn is_built_in(name: &str) -> bool {
-        built_in_text(name).is_some()
+        Ok((Self { file: Some(source.into()), ..Self::parse(&text).map_err(invalid)? }, text))
     }
 
     fn parse(text: &str) -> Result<Self, String> {

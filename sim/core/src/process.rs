@@ -1,6 +1,6 @@
 //! The process that a software GPU lives in.
 
-use std::env;
+use std::ffi::{CStr, c_void};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,24 +29,36 @@ pub fn is_forked_child() -> bool {
     FORKED.load(Ordering::Relaxed)
 }
 
-/// Expands `%r` (rank), `%p` (process id), `%h` (host name) and `%%` in an output path.
-pub fn expand_path(pattern: &str) -> String {
-    let expand = |part: &str| {
-        part.replace("%p", &std::process::id().to_string()).replace("%r", &rank()).replace("%h", &host_name())
-    };
-    pattern.split("%%").map(expand).collect::<Vec<_>>().join("%")
+/// Ends a run that cannot be what the user asked for. Exit handlers would call the driver again.
+pub fn fail(message: impl Display) -> ! {
+    report(message);
+    // SAFETY: null means every stream.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(2)
+    }
 }
 
-fn rank() -> String {
-    // MPI's own come first: under `mpirun` inside a Slurm job, SLURM_PROCID numbers the daemons.
-    ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID", "SLURM_PROCID"]
-        .into_iter()
-        .find_map(|name| env::var(name).ok())
-        .unwrap_or_else(|| "0".into())
-}
-
-fn host_name() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
+/// Starts a plain POSIX thread, as a real driver does. One of Rust's takes the loader's lock as it
+/// starts, and so would hang a library's constructor that waits for it.
+pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) {
+    type Start = (&'static CStr, Box<dyn FnOnce() + Send>);
+    extern "C" fn run(start: *mut c_void) -> *mut c_void {
+        // SAFETY: the pointer is the box below, and the name is a C string.
+        unsafe {
+            let (name, body) = *Box::from_raw(start.cast::<Start>());
+            libc::pthread_detach(libc::pthread_self());
+            libc::pthread_setname_np(libc::pthread_self(), name.as_ptr());
+            body();
+        }
+        std::ptr::null_mut()
+    }
+    let start = Box::into_raw(Box::<Start>::new((name, Box::new(body))));
+    // SAFETY: the new thread takes the box.
+    match unsafe { libc::pthread_create(&mut 0, std::ptr::null(), run, start.cast()) } {
+        0 => {}
+        error => fail(format_args!("cannot start a thread: {}", io::Error::from_raw_os_error(error))),
+    }
 }
 
 /// Runs `work` with IEEE defaults. Device code borrows the user's threads, where
@@ -74,14 +86,4 @@ pub fn with_default_float_mode<T>(work: impl FnOnce() -> T) -> T {
         fesetenv(FE_DFL_ENV);
     }
     work()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn paths_expand() {
-        assert_eq!(expand_path("a-%p-%%p-%x"), format!("a-{}-%p-%x", std::process::id()));
-    }
 }

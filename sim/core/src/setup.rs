@@ -1,6 +1,7 @@
 //! The `GOMPX_SIM*` variables, which say what to simulate.
 
 use std::env;
+use std::ffi::{OsStr, OsString};
 use std::sync::{LazyLock, OnceLock};
 
 use crate::injection::{Injected, Plan};
@@ -25,10 +26,20 @@ pub struct Setup {
     failures: Plan,
 }
 
-/// This process's set-up. A bad one is reported once, and the driver must then fail to start.
+/// This process's set-up. Without a machine the driver must fail to start. A bad set-up ends the
+/// process, which would otherwise go on without a GPU and seem to have passed.
 pub fn get(vendor: Vendor) -> Option<&'static Setup> {
     static SETUP: OnceLock<Option<Setup>> = OnceLock::new();
-    SETUP.get_or_init(|| read(vendor).inspect_err(|problem| process::report(problem)).ok()).as_ref()
+    let setup = SETUP.get_or_init(|| {
+        let machine = os_variable(MACHINE_VAR).or_else(|| {
+            process::report(format_args!(
+                "a software GPU was loaded, but {MACHINE_VAR} names no machine; use gompx run --sim"
+            ));
+            None
+        })?;
+        Some(read(&machine, vendor).unwrap_or_else(|problem| process::fail(problem)))
+    });
+    setup.as_ref()
 }
 
 /// Counts a call that is able to fail, and says so if it is one that must.
@@ -39,11 +50,8 @@ pub fn injected_failure(vendor: Vendor, function: &str) -> Option<Injected> {
     Some(injected)
 }
 
-fn read(vendor: Vendor) -> Result<Setup, String> {
-    let name = variable(MACHINE_VAR).ok_or(format!(
-        "a software GPU was loaded, but {MACHINE_VAR} names no machine; use gompx run --sim"
-    ))?;
-    let machine = Machine::load(&name).map_err(|error| format!("{MACHINE_VAR}: {error}"))?;
+fn read(machine: &OsStr, vendor: Vendor) -> Result<Setup, String> {
+    let machine = Machine::load(machine).map_err(|error| format!("{MACHINE_VAR}: {error}"))?;
     let seed = match variable(SEED_VAR) {
         None => 0,
         Some(text) => text
@@ -58,7 +66,7 @@ fn read(vendor: Vendor) -> Result<Setup, String> {
         Vendor::Nvidia => !machine.nvidia.is_empty(),
         Vendor::Amd => !machine.amd.is_empty(),
     };
-    if let Some(pattern) = variable(STATS_VAR) {
+    if let Some(pattern) = os_variable(STATS_VAR) {
         let path = stats::create_file(&pattern).map_err(|error| format!("{STATS_VAR}: {error}"))?;
         if has_devices {
             stats::record_to(path);
@@ -68,5 +76,9 @@ fn read(vendor: Vendor) -> Result<Setup, String> {
 }
 
 fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.trim().is_empty())
+    os_variable(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+fn os_variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
 }

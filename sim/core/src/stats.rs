@@ -1,13 +1,13 @@
 //! The counters behind `--sim-stats`.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
+use gompx_output_files::{naming, refuse_a_program, standard_stream};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{self, lock};
@@ -63,26 +63,16 @@ pub fn count_call(name: &str, kind: CallKind, failed: bool) {
 
 /// Writes zeroed counters to the file that `pattern` names, and returns its absolute path.
 /// A stream is left alone, because what it has been sent cannot be replaced.
-pub fn create_file(pattern: &str) -> io::Result<PathBuf> {
-    let path = std::path::absolute(process::expand_path(pattern))?;
+pub fn create_file(pattern: &OsStr) -> io::Result<PathBuf> {
+    let path = std::path::absolute(gompx_output_files::expand(pattern))?;
     let is_special = fs::metadata(&path).is_ok_and(|file| !file.is_file() && !file.is_dir());
     if is_special || standard_stream(&path).is_some() {
         return Ok(path);
     }
-    File::create(&path)
-        .and_then(|mut file| Stats::default().write_to(&mut file))
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))?;
+    refuse_a_program(&path)
+        .and_then(|()| Stats::default().write_to(&mut File::create(&path)?))
+        .map_err(|error| naming(&path, error))?;
     Ok(path)
-}
-
-/// The standard output or error, if `path` names it. The shell may have made that a regular file,
-/// which holds the program's own output too.
-fn standard_stream(path: &Path) -> Option<File> {
-    let named = fs::metadata(path).ok()?;
-    [io::stdout().as_fd(), io::stderr().as_fd()]
-        .into_iter()
-        .filter_map(|stream| stream.try_clone_to_owned().ok().map(File::from))
-        .find(|stream| stream.metadata().is_ok_and(|it| (it.dev(), it.ino()) == (named.dev(), named.ino())))
 }
 
 /// Has this library's counters added to the file at exit.
@@ -99,7 +89,7 @@ static AT_UNLOAD: extern "C" fn() = write_at_exit;
 extern "C" fn write_at_exit() {
     let Some(path) = OUTPUT.get().filter(|_| !process::is_forked_child()) else { return };
     if let Err(error) = lock(&STATS).take().unwrap_or_default().add_to_file(path) {
-        process::report(format_args!("cannot write {}: {error}", path.display()));
+        process::report(naming(path, error));
     }
 }
 
@@ -150,7 +140,7 @@ mod tests {
     #[test]
     fn two_libraries_sum_into_one_file() {
         let dir = tempfile::tempdir().unwrap();
-        let path = create_file(dir.path().join("stats.json").to_str().unwrap()).unwrap();
+        let path = create_file(dir.path().join("stats.json").as_os_str()).unwrap();
         for (kernels, call) in [(2, "cuInit"), (3, "hsa_init")] {
             let stats = Stats { kernels, calls: [(call.into(), 1)].into(), ..Stats::default() };
             stats.add_to_file(&path).unwrap();
@@ -162,7 +152,7 @@ mod tests {
     #[test]
     fn a_pipe_gets_only_the_final_counters() {
         let (reader, writer) = io::pipe().unwrap();
-        let path = create_file(&format!("/proc/self/fd/{}", writer.as_raw_fd())).unwrap();
+        let path = create_file(format!("/proc/self/fd/{}", writer.as_raw_fd()).as_ref()).unwrap();
         Stats { kernels: 1, ..Stats::default() }.add_to_file(&path).unwrap();
         drop(writer);
         assert_eq!(serde_json::from_reader::<_, Stats>(reader).unwrap().kernels, 1);

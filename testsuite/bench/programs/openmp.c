@@ -67,7 +67,9 @@ static unsigned scramble(unsigned x, size_t rounds)
 /* One lane of a GPU is several times slower than a core, so the host gets more rounds.  */
 static void nowait(void)
 {
-    unsigned on_device = steps, on_host = steps;
+    /* Static, since a region that maps a variable on the stack is not deferred.  */
+    static unsigned on_device;
+    unsigned on_host = on_device = steps;
     size_t rounds = size;
 #pragma omp target nowait map(tofrom: on_device)
     on_device = scramble(on_device, rounds);

@@ -1,9 +1,9 @@
 /* OpenMP beside a program's own use of CUDA contexts.
 
    usage: contexts CASE  */
-#include "check.h"
+#include "memory/probe.h"
+
 #include "cuda/driver.h"
-#include <string.h>
 
 static CUcontext current(void)
 {
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
         CUDA_CHECK(cuCtxSetCurrent(NULL));
         region();
     } else if (!strcmp(argv[1], "switched-to-another-device")) {
-        int kept = 1;
+        static int kept = 1;
 #pragma omp target data device(0) map(kept)
         {
             CUDA_CHECK(cuCtxCreate(&own, 0, 1));
@@ -88,6 +88,23 @@ int main(int argc, char **argv)
         CUDA_CHECK(cuDevicePrimaryCtxRetain(&primary, 0));
         CUDA_CHECK(cuCtxSetCurrent(primary));
         CUDA_CHECK(cuMemHostAlloc(&pinned, 1, 0));
+    } else if (!strcmp(argv[1], "reset-between")) {
+        int *pinned = omp_alloc(2 * sizeof *pinned, strict_allocator(omp_default_mem_space, omp_atv_true));
+        for (int round = 0; round < 4; round++) {
+            check_reached(pinned, 2, 0);
+            region();
+            CUDA_CHECK(cuDevicePrimaryCtxReset(0));
+            if (round % 2)
+                CUDA_CHECK(cuDevicePrimaryCtxRetain(&primary, 0));
+            CHECK(pinned[1] == 3);
+        }
+    } else if (!strcmp(argv[1], "reset-with-data")) {
+#pragma omp target data map(argc)
+        {
+            CUDA_CHECK(cuDevicePrimaryCtxReset(0));
+            CUDA_CHECK(cuDevicePrimaryCtxRetain(&primary, 0));
+            region();
+        }
     } else {
         CHECK(!"a known case");
     }

@@ -176,6 +176,21 @@ static CUresult call_from_callback(void)
     return result;
 }
 
+/* The plugin notices a reset by this: it succeeds only if the context's id is a new one.  */
+static CUresult id_changes_with_reset(void)
+{
+    /* It is new in CUDA 12.  */
+    CUresult (*get_id)(CUcontext, unsigned long long *) =
+        cuda_symbol(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxGetId");
+    unsigned long long before, after;
+    CUDA_CHECK(cuDevicePrimaryCtxRetain(&context, 0));
+    CUDA_CHECK(get_id(context, &before));
+    CUDA_CHECK(cuDevicePrimaryCtxReset(0));
+    CUDA_CHECK(cuDevicePrimaryCtxRetain(&context, 0));
+    CUDA_CHECK(get_id(context, &after));
+    return before != after ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
 /* Returns in a child.  The parent ends as the child does.  */
 static void continue_in_child(void)
 {
@@ -209,6 +224,7 @@ static void continue_in_child(void)
        OK(cuDevicePrimaryCtxRelease(0)), cuMemAlloc(&spare, 1))) \
     C(allocate_in_destroyed_context, context, \
       (OK(cuCtxPushCurrent(context)), OK(cuCtxDestroy(context)), cuMemAlloc(&spare, 1))) \
+    C(id_changes_with_reset, driver, id_changes_with_reset()) \
     C(allocate_nothing, context, cuMemAlloc(&spare, 0)) \
     C(allocate_too_much, context, cuMemAlloc(&spare, (size_t)1 << 46)) \
     C(free_null, context, cuMemFree(0)) \

@@ -1,6 +1,6 @@
-/* Looks like the libgomp of GCC 11, or with -DRELEASE_16 like a new one without offload targets.  */
+/* Looks like the libgomp of GCC 11, or with -DNEWEST like a new one without offload targets.  */
 void GOMP_parallel(void) {}
 
-#ifdef RELEASE_16
-void omp_target_memset(void) {}
+#ifdef NEWEST
+void GOMP_barrier_ext(void) {}
 #endif

@@ -5,18 +5,20 @@ enum { THREADS = 16, ROUNDS = 4, N = 64 };
 
 static void regions(int device, int id)
 {
-    int values[N], deferred = id;
+    static int of_threads[THREADS];
+    int values[N], *deferred = &of_threads[id];
+    *deferred = id;
     for (int i = 0; i < N; i++)
         values[i] = id + i;
-#pragma omp target nowait device(device) map(deferred)
-    deferred += !omp_is_initial_device();
+#pragma omp target nowait device(device) map(deferred[0:1])
+    *deferred += !omp_is_initial_device();
 #pragma omp target enter data device(device) map(to: values)
 #pragma omp target teams distribute parallel for device(device) num_teams(2) thread_limit(1 + id % 3)
     for (int i = 0; i < N; i++)
         values[i] *= 2;
 #pragma omp target exit data device(device) map(from: values)
 #pragma omp taskwait
-    CHECK(deferred == id + 1);
+    CHECK(*deferred == id + 1);
     for (int i = 0; i < N; i++)
         CHECK(values[i] == 2 * (id + i));
 }

@@ -13,7 +13,8 @@ static void await_child(int expected)
 
 static void deferred_region(void)
 {
-    int on_host = 1;
+    static int on_host;
+    on_host = 1;
 #pragma omp target nowait map(from: on_host)
     on_host = omp_is_initial_device();
 #pragma omp taskwait

@@ -6,6 +6,7 @@
 int main(void)
 {
     int sum = 0;
+    static int later;
 #pragma omp parallel num_threads(4) reduction(+: sum)
     for (int i = 0; i < 10; i++) {
 #pragma omp target map(tofrom: sum)
@@ -13,9 +14,9 @@ int main(void)
     }
 #pragma omp parallel num_threads(2)
 #pragma omp single
-#pragma omp target map(tofrom: sum) nowait
-    sum++;
-    CHECK(sum == 41 && chdir("/") == 0);
+#pragma omp target map(tofrom: later) nowait
+    later++;
+    CHECK(sum + later == 41 && chdir("/") == 0);
     if (fork() == 0)
         exit(0);
     CHECK(wait(NULL) > 0);

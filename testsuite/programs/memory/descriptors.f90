@@ -45,7 +45,7 @@ program descriptors
     !$omp target device(device) map(tofrom: held%values)
     held%values(2) = 5
     !$omp end target
-    call check(local(2) == 5)
+    call check(local(2) == 5 .and. held%values(2) == 5)
 
 #if __GNUC__ >= 13
     !$omp target device(device) firstprivate(local) map(from: got)

@@ -49,13 +49,6 @@ __attribute__((noreturn)) static inline void answer_with_mapping(void)
     exit(EXIT_SUCCESS);
 }
 
-/* Null if libgomp refuses the traits.  Allocations that fail are null, too.  */
-static inline omp_allocator_handle_t strict_allocator(omp_memspace_handle_t space, omp_uintptr_t pinned)
-{
-    omp_alloctrait_t traits[] = {{omp_atk_fallback, omp_atv_null_fb}, {omp_atk_pinned, pinned}};
-    return omp_init_allocator(space, 2, traits);
-}
-
 /* A kernel adds to memory that was never mapped.  It faults if it cannot reach it.  */
 static inline void check_reached(int *block, int count, int device)
 {

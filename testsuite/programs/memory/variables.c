@@ -4,6 +4,12 @@
 #endif
 #include "probe.h"
 
+/* GCC 17 makes each variable a "link" one under the requirement.  Its snapshot then miscompiles, or cannot
+   compile, a region that maps a section of one.  */
+#if __GNUC__ >= 17 && defined REQUIRED
+#define AVOID_SECTIONS
+#endif
+
 struct list {
     int *values, count;
 };
@@ -37,7 +43,11 @@ static void variables(int device)
     linked[0] = scale = scaled(2);
     CHECK(scale == 110 && linked[0] == 110);
 
+#ifdef AVOID_SECTIONS
+#pragma omp target device(device) nowait depend(out: table)
+#else
 #pragma omp target device(device) map(table[1:2]) nowait depend(out: table)
+#endif
     table[2] = 7 + device;
 #pragma omp target update device(device) from(table[2:1]) depend(in: table)
     CHECK(table[2] == 7 + device);
@@ -74,7 +84,12 @@ static void several_pointers(int device)
     int values[2] = {0}, number = 8;
     cursor = values;
     alias = table;
+#ifdef AVOID_SECTIONS
+#pragma omp target data device(device) map(tofrom: cursor[0:2], alias[0:4])
+#pragma omp target device(device) firstprivate(number)
+#else
 #pragma omp target device(device) map(tofrom: cursor[0:2], alias[0:4]) firstprivate(number)
+#endif
     alias[0] = cursor[0] = number;
 #pragma omp target update device(device) from(table)
     CHECK(values[0] == 8 && table[0] == 8);
@@ -89,7 +104,8 @@ static void several_pointers(int device)
 static void association(int device)
 {
     int values[2] = {1, 2}, *block = omp_target_alloc(sizeof values, device);
-    CHECK(omp_target_associate_ptr(values, block, sizeof values, 0, device) == 0);
+    if (omp_target_associate_ptr(values, block, sizeof values, 0, device) != 0)
+        answer("refuses to associate");
 #pragma omp target update device(device) to(values)
 #pragma omp target device(device) is_device_ptr(block)
     block[1] += block[0];

@@ -10,9 +10,13 @@ static const char *const names[MODES] = {"plain", "teams", "depend", "nowait"};
 static int region(enum mode mode, int x)
 {
     if (mode == NOWAIT) {
-#pragma omp target map(tofrom: x) depend(inout: x) nowait
-        x++;
+        /* A region that maps a variable on the stack is not deferred.  */
+        static int lasting;
+        lasting = x;
+#pragma omp target map(tofrom: lasting) depend(inout: lasting) nowait
+        lasting++;
 #pragma omp taskwait
+        x = lasting;
     } else if (mode == DEPEND) {
 #pragma omp target map(tofrom: x) depend(inout: x)
         x++;

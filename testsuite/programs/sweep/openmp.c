@@ -29,7 +29,8 @@ static void regions(void)
 
 static void deferred_regions(void)
 {
-    int chain = 1, apart = 1;
+    static int chain, apart;
+    chain = apart = 1;
     for (int i = 0; i < 2; i++) {
 #pragma omp target nowait depend(inout: chain) map(chain)
         chain *= 3;

@@ -122,3 +122,16 @@ fn hips_managed_memory_is_a_device_pointer_without_xnack() {
         build.program("hsa/foreign_pages.c").run().offloads().is_quiet();
     }
 }
+
+#[test]
+fn a_pinned_allocation_does_not_send_openacc_to_the_host() {
+    for build in Build::main() {
+        let run =
+            build.compile("testsuite/programs/special/pinned_before_openacc.c", &["-O2", "-fopenacc"]).run();
+        run.clone().offloads().is_quiet();
+        // Older releases have no pinned memory of their own.
+        if build.release() >= 14 {
+            run.with(Plugins::Alone).offloads().is_quiet();
+        }
+    }
+}

@@ -71,3 +71,12 @@ fn a_device_reset_before_exit_is_harmless() {
     contexts("reset");
     contexts("restarted");
 }
+
+#[test]
+fn regions_go_on_after_a_reset_unless_it_took_the_programs_data() {
+    for build in Build::of(Vendor::Nvidia) {
+        let run = build.program("cuda/contexts.c").run();
+        assert_eq!(run.clone().args(["reset-between"]).offloads().is_quiet().stats.kernels, 8);
+        run.args(["reset-with-data"]).finish().exited(1).says("mapped or allocated data on NVIDIA device 0");
+    }
+}

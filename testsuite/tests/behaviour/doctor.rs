@@ -138,8 +138,11 @@ fn every_compilers_program_is_read_with_or_without_symbols() {
             on(build.machine(), &program)
                 .approves()
                 .says(code)
-                .says(&format!("1 kernel, from GCC {}", build.release().min(14)))
-                .says(&format!("release {}", build.release().min(16)))
+                .says(&format!(
+                    "1 kernel, from GCC {}",
+                    if build.release() < 17 { build.release().min(14) } else { 17 }
+                ))
+                .says(&format!("release {}", build.release()))
                 .says("will offload to");
         }
     }
@@ -345,7 +348,7 @@ fn no_permission_on_a_device_node() {
 #[test]
 fn a_static_libgomp() {
     for build in newest("nvptx").filter(|build| build.toolchain.name != "own") {
-        let program = region(build, &["-Wl,--push-state,-Bstatic,-lgomp,--pop-state"]);
+        let program = region(build, &["-Wl,--push-state,-Bstatic,-lgomp,--pop-state,--as-needed"]);
         on("h100", &program).objects("libgomp is linked statically", "GOMPX_LIBGOMP_VERSION");
         on("h100", &program).env("GOMPX_LIBGOMP_VERSION", build.release().to_string()).approves();
         on("h100", &region(build, &["-static", "-Wl,--no-warnings"]))
@@ -366,7 +369,7 @@ fn a_libgomp_that_is_too_old_or_has_no_plugins() {
         let mock =
             |release| for_host(build, "libgomp_without_plugins.c", &["-shared", "-fPIC", release]).path;
         with(&mock("-DRELEASE_11")).objects("is too old: its release is older than 12", "LD_LIBRARY_PATH");
-        with(&mock("-DRELEASE_16")).objects("was built without plugins", "compiler's own libgomp.so.1");
+        with(&mock("-DNEWEST")).objects("was built without plugins", "compiler's own libgomp.so.1");
         for old in
             Build::for_target("nvptx").filter(|old| old.toolchain.name == "12" && build.release() >= 14)
         {

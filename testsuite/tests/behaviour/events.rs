@@ -1,22 +1,15 @@
 //! Reports, traces, and the history in a failed kernel's message.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::process::Command;
 use std::{fs, thread};
 
 use gompx_testsuite::{Build, Outcome, Plugins, Run, Vendor, path};
 use serde_json::{Value, json};
 
-use crate::{file, scratch};
+use crate::{file, json as read, scratch};
 
 const MIB: u64 = 1 << 20;
-
-fn read(path: impl AsRef<Path>) -> Value {
-    let text =
-        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()));
-    serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error} in\n{text}"))
-}
 
 /// The outcome, the JSON report and the trace.
 fn recorded(run: Run, finish: fn(Run) -> Outcome) -> (Outcome, Value, Trace) {

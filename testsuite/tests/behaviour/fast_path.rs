@@ -19,14 +19,14 @@ fn small_region(build: Build) -> Run {
 }
 
 #[test]
-fn a_small_region_on_h100_allocates_nothing_and_makes_seven_calls() {
+fn a_small_region_on_h100_allocates_nothing_and_makes_six_calls() {
     for (build, mode) in Build::of(Vendor::Nvidia).flat_map(|build| [(build, "plain"), (build, "teams")]) {
         let each = cost(small_region(build).on("h100").with(Plugins::Alone), mode);
         assert_eq!(each(|stats| stats.allocations), 0);
         assert_eq!(each(|stats| stats.failed_calls), 0);
         assert_eq!(each(|stats| stats.blocking_calls), 2);
-        assert_eq!(each(|stats| stats.calls_to("cuCtxGetCurrent")), 3);
-        assert_eq!(each(|stats| stats.calls.values().sum::<u64>() - stats.calls_to("cuCtxGetCurrent")), 4);
+        assert_eq!(each(|stats| stats.calls_to("cuCtxGetId")), 2);
+        assert_eq!(each(|stats| stats.calls.values().sum()), 6);
     }
 }
 
@@ -42,10 +42,12 @@ fn a_small_region_blocks_twice() {
             })
         };
         let (ours, alone) = (small_region(build), small_region(build).with(Plugins::Alone));
-        for (run, mode) in [(&ours, "plain"), (&ours, "depend"), (&ours, "nowait"), (&alone, "plain")] {
+        for (run, mode) in
+            [(&ours, "plain"), (&ours, "depend"), (&ours, "nowait"), (&alone, "plain"), (&alone, "nowait")]
+        {
             assert_eq!(blocking(run.clone(), mode), 2, "{build} {mode}");
         }
-        assert_eq!(blocking(alone, "nowait"), 3, "{build}");
+        assert_eq!(blocking(alone.env("GOMPX_NOWAIT", "on"), "nowait"), 3, "{build}");
         assert_eq!(blocking(ours.env("GOMPX_RING_LIMIT", "0"), "plain"), 3, "{build}");
     }
 }

@@ -10,7 +10,7 @@ fn library(build: Build) -> Program {
 fn the_plugin_knows_its_libgomp() {
     for build in Build::main() {
         let outcome = build.program("special/where.c").run().env("GOMP_DEBUG", "1").offloads();
-        outcome.says(&format!("loaded by libgomp {}", build.release().min(16))).says("gompx: launching main");
+        outcome.says(&format!("loaded by libgomp {}", build.release())).says("gompx: launching main");
     }
 }
 

@@ -5,12 +5,15 @@ mod batch;
 mod bundle;
 mod command;
 mod cuda_interop;
+mod deferred;
 mod devices;
 mod doctor;
 mod endurance;
 mod events;
 mod failures;
 mod fast_path;
+mod files;
+mod guest;
 mod install;
 mod large_copies;
 mod linking;
@@ -18,13 +21,14 @@ mod loading;
 mod mapping_checker;
 mod openacc;
 mod openmp;
+mod randomised;
 mod settings;
 mod sharing;
 mod simulator;
 mod steady_state;
 mod sweep;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use gompx_testsuite::{Build, Vendor};
@@ -49,6 +53,12 @@ fn machine(directory: &TempDir, build: Build, count: usize, keys: &str) -> PathB
         Vendor::Amd => format!("[[amd]]\nisa = '{}'\n{keys}\n", build.target),
     };
     file(directory, "machine.toml", device.repeat(count))
+}
+
+fn json(path: impl AsRef<Path>) -> serde_json::Value {
+    let text =
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()));
+    serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error} in\n{text}"))
 }
 
 /// A program of the system's. `make test` leaves out the tests in `with_NAME` if there is none.

@@ -1,33 +1,12 @@
-//! `nowait`, reverse offload, rectangular copies and `interop`.
+//! Threads, reverse offload, rectangular copies and `interop`.
 
 use gompx_testsuite::{Build, Plugins, Toolchain, Vendor};
 
 const REVERSE_OFFLOAD: &str = "testsuite/programs/special/reverse_offload.c";
 
 #[test]
-fn a_nowait_kernel_overlaps_host_work_and_copies() {
-    for (build, seed) in Build::main().flat_map(|build| [(build, 0), (build, 1)]) {
-        let run = build.program("special/nowait.c").run().seed(seed);
-        run.offloads().prints("running\n").is_quiet().freed_everything();
-    }
-}
-
-#[test]
 fn an_allocation_does_not_wait_for_another_threads_kernel() {
     Build::main().for_each(|build| _ = build.program("special/busy_device.c").run().offloads().is_quiet());
-}
-
-#[test]
-fn nowait_has_an_off_switch() {
-    for build in Build::main() {
-        build
-            .program("special/nowait.c")
-            .run()
-            .args(["open"])
-            .env("GOMPX_NOWAIT", "Off")
-            .offloads()
-            .prints("ended\n");
-    }
 }
 
 #[test]
@@ -37,7 +16,7 @@ fn reverse_offload_copies_or_shares_as_the_device_does() {
         if build.vendor() == Vendor::Nvidia {
             flags.push("-foffload-options=nvptx-none=-misa=sm_35");
         }
-        let run = build.compile(REVERSE_OFFLOAD, &flags).run();
+        let run = build.compile(REVERSE_OFFLOAD, &flags).run().env("GOMPX_NOWAIT", "on");
         run.clone().with(Plugins::Alone).offloads().is_quiet().freed_everything();
         if build.vendor() == Vendor::Nvidia {
             let run = run.on("nvidia-coherent").env("GOMP_RUNTIME_USM", "enabled");

@@ -24,7 +24,7 @@ fn hints(build: Build, mode: &str) -> Run {
 #[test]
 fn zero_copy_moves_almost_nothing() {
     for (target, machine, mode, shares) in [
-        ("gfx9-generic", "amd-apu", " Auto", true),
+        ("gfx9-generic", "amd-apu", "Auto ", true),
         ("nvptx", "nvidia-coherent", "ENABLED", true),
         ("nvptx", "nvidia-coherent", "disabled", false),
         ("nvptx", "nvidia-discrete", "enabled", false),
@@ -60,10 +60,13 @@ fn the_reason_for_copying_is_kept() {
             .offloads()
             .prints("copies\n")
             .says("mandatory would make");
-        run.on("nvidia-mixed")
-            .offloads()
-            .says("another device of this vendor copies")
-            .says("no access to pageable memory");
+        let mixed = run.clone().on("nvidia-mixed").offloads();
+        mixed.says("no access to pageable memory");
+        if build.release() < 17 {
+            mixed.says("another device of this vendor copies");
+        } else {
+            run.env("GOMP_RUNTIME_USM", " enabled").offloads().prints("copies\n").says("a space before");
+        }
     }
 }
 

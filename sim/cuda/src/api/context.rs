@@ -102,6 +102,15 @@ entry_points! {
         answer(device, || Ok(context.device.ordinal as i32))
     }
 
+    #[kind = Quick]
+    fn cuCtxGetId(context: Handle, id: Out<u64>) {
+        let driver = driver()?;
+        answer(id, || Ok(match context {
+            Handle::NULL => driver.current_context()?.id,
+            _ => driver.context(usable(context)?).ok_or(CUDA_ERROR_CONTEXT_IS_DESTROYED)?.id,
+        }))
+    }
+
     #[kind = Blocking]
     fn cuCtxSynchronize() {
         driver()?.current_context()?.synchronize()

@@ -17,6 +17,8 @@ const DEFAULT_PRINTF_BYTES: u64 = 1 << 20;
 
 pub struct Context {
     pub handle: Handle,
+    /// A primary context keeps its handle through a reset, and gets a new one of these.
+    pub id: u64,
     pub driver: &'static Driver,
     pub device: &'static Device,
     pub services: Arc<Services>,
@@ -105,6 +107,7 @@ impl Driver {
         };
         let context = Context {
             handle,
+            id: Handle::fresh().0 as u64,
             driver: self,
             device,
             services: Services::new(&self.memory, device.ordinal).into(),

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{self, ThreadId};
 
 use cudarc::driver::sys::CUresult::*;
 use gompx_sim_core::Rng;
@@ -19,7 +18,7 @@ const PER_THREAD: Handle = Handle(2);
 enum Queue {
     /// The default stream, which is ordered with all others but the non-blocking ones.
     Legacy,
-    PerThread(ThreadId),
+    PerThread(libc::pid_t),
     Blocking(usize),
     NonBlocking(usize),
 }
@@ -63,7 +62,8 @@ impl Context {
     /// The stream that one of the reserved handles names in this context.
     pub fn default_stream(self: Arc<Self>, handle: Handle) -> Stream {
         let queue =
-            if handle == PER_THREAD { Queue::PerThread(thread::current().id()) } else { Queue::Legacy };
+            // SAFETY: it takes no argument.
+            if handle == PER_THREAD { Queue::PerThread(unsafe { libc::syscall(libc::SYS_gettid) } as _) } else { Queue::Legacy };
         Stream { context: self, queue }
     }
 

@@ -124,7 +124,5 @@ impl Runtime {
 /// Like ROCr, calls the program back on another thread: the waiting one may hold its locks.
 fn notify(orphans: Vec<Arc<Signal>>, callback: impl FnOnce() + Send + 'static) {
     orphans.iter().for_each(|signal| signal.abandon());
-    if thread::Builder::new().name("gompx-sim-event".into()).spawn(callback).is_err() {
-        give_up("no thread can be started to report the failure");
-    }
+    process::spawn(c"gompx-sim-event", callback);
 }

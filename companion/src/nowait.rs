@@ -1,0 +1,58 @@
+//! Whether a `nowait` construct can be deferred safely.
+//!
+//! GCC maps a region's loop counters, and Fortran's array arguments and descriptors, straight from the
+//! caller's frame. libgomp reads them when a deferred region starts, and writes them back when it ends,
+//! by which time the frame may be another function's. Programs get away with it because GCC's NVIDIA plugin
+//! defers nothing. OpenMP allows any such construct to run at once.
+
+use std::sync::LazyLock;
+
+use gompx_common::base::stack;
+use gompx_common::events::Undeferred;
+use gompx_common::link::Nowait;
+
+use crate::devices::Device;
+use crate::maps::{Columns, ITERATOR, kind};
+
+/// Why the construct must run at once, if it must. `addresses` is where GCC has put its array of them.
+///
+/// # Safety
+/// The entries are GCC's for one construct.
+pub unsafe fn objection(
+    device: &Device,
+    addresses: *const usize,
+    mut entries: impl Iterator<Item = Columns>,
+) -> Option<Undeferred> {
+    static SETTING: LazyLock<Nowait> = LazyLock::new(Nowait::read);
+    if *SETTING != Nowait::WhereSafe {
+        return None;
+    }
+    // Other libraries may have managed memory too.
+    if (device.plugin.kernels_lock_managed_memory)(device.ordinal) {
+        return Some(Undeferred::ManagedMemory);
+    }
+    let follows_pointers = device.is_zero_copy();
+    // Coroutines and sanitizers keep frames elsewhere, where they cannot be told from other memory.
+    let frames_are_known = stack::holds(addresses.addr());
+    let is_unsafe = |(address, size, kind): Columns| match kind as u8 {
+        // libgomp copies these two at once. Only a kernel that shares memory can follow a pointer in them.
+        // SAFETY: by the caller.
+        kind::FIRSTPRIVATE => follows_pointers && unsafe { words(address, size) }.any(stack::holds),
+        kind::BY_VALUE => follows_pointers && stack::holds(address),
+        // An iterator's list of ranges is freed as soon as the construct returns.
+        _ => size == ITERATOR || !frames_are_known || stack::holds(address),
+    };
+    entries.any(is_unsafe).then_some(Undeferred::StackData)
+}
+
+/// # Safety
+/// `address` is null, or that of an object of `size` bytes.
+unsafe fn words(address: usize, size: usize) -> impl Iterator<Item = usize> {
+    let count = if address != 0 && address.is_multiple_of(align_of::<usize>()) {
+        size / size_of::<usize>()
+    } else {
+        0
+    };
+    // SAFETY: by the caller. The read is volatile, since padding may be uninitialised.
+    (0..count).map(move |index| unsafe { (address as *const usize).add(index).read_volatile() })
+}
