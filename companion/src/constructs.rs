@@ -42,11 +42,28 @@ pub unsafe extern "C" fn GOMP_target_ext(
     unsafe {
         let given = List::read(count, addresses, sizes, kinds);
         let deferring = (flags & NOWAIT != 0).then(|| Device::named_by_construct(device)).flatten();
-        if let Some(deferring) = deferring
-            && let Some(reason) = nowait::objection(deferring, addresses, given.clone())
-        {
-            GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags & !NOWAIT, depend, args);
-            return (deferring.plugin.note_undeferred)(deferring.ordinal, reason);
+        if let Some(deferring) = deferring {
+            let run_at_once = || {
+                GOMP_target_ext(
+                    device,
+                    function,
+                    count,
+                    addresses,
+                    sizes,
+                    kinds,
+                    flags & !NOWAIT,
+                    depend,
+                    args,
+                )
+            };
+            // libgomp would run a region without device code on the host, and then wait for the device to end it.
+            if !deferring.is_mapped(function.addr()) {
+                return run_at_once();
+            }
+            if let Some(reason) = nowait::objection(deferring, addresses, given.clone()) {
+                run_at_once();
+                return (deferring.plugin.note_undeferred)(deferring.ordinal, reason);
+            }
         }
         let pass_on = |count, addresses, sizes, kinds| {
             served().GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args)

@@ -13,6 +13,7 @@ use gompx_common::link::Nowait;
 
 use crate::devices::Device;
 use crate::maps::{Columns, ITERATOR, kind};
+use crate::runtime::{Function, served};
 
 /// Why the construct must run at once, if it must. `addresses` is where GCC has put its array of them.
 ///
@@ -33,7 +34,8 @@ pub unsafe fn objection(
     }
     let follows_pointers = device.is_zero_copy();
     // Coroutines and sanitizers keep frames elsewhere, where they cannot be told from other memory.
-    let frames_are_known = stack::holds(addresses.addr());
+    // Nor can those of the thread that created the task which this one is running.
+    let frames_are_known = stack::holds(addresses.addr()) && !is_in_a_shared_task();
     let is_unsafe = |(address, size, kind): Columns| match kind as u8 {
         // libgomp copies these two at once. Only a kernel that shares memory can follow a pointer in them.
         // SAFETY: by the caller.
@@ -43,6 +45,17 @@ pub unsafe fn objection(
         _ => size == ITERATOR || !frames_are_known || stack::holds(address),
     };
     entries.any(is_unsafe).then_some(Undeferred::StackData)
+}
+
+/// libgomp 12 cannot tell.
+fn is_in_a_shared_task() -> bool {
+    let libgomp = served();
+    // SAFETY: neither takes an argument.
+    unsafe {
+        libgomp.address_of(Function::omp_in_explicit_task).is_some()
+            && libgomp.omp_in_explicit_task() != 0
+            && libgomp.omp_get_num_threads() > 1
+    }
 }
 
 /// # Safety

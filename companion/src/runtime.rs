@@ -166,6 +166,8 @@ functions! {
     fn acc_create(address: usize, size: usize) -> Pointer;
     fn acc_delete(address: usize, size: usize);
 
+    fn omp_get_num_threads() -> c_int;
+    fn omp_in_explicit_task() -> c_int;
     fn omp_get_num_devices() -> c_int;
     fn omp_get_default_device() -> c_int;
     fn omp_target_alloc(size: usize, device: c_int) -> Pointer;

@@ -18,10 +18,12 @@ impl Libgomp {
     /// `None` for any object but a shared libgomp of a known release.
     pub fn of(object: Object) -> Option<Self> {
         let release = Release::that(|name, version| object.defines(name, version))?;
-        // LLVM's runtime has many of libgomp's symbols, but none of those for offloading.
-        object
-            .defines(c"GOMP_offload_register_ver", c"GOMP_4.5")
-            .then(|| Self { release, extent: object.extent() })
+        Self::is_any(object).then(|| Self { release, extent: object.extent() })
+    }
+
+    /// Of whatever release. LLVM's runtime has many of libgomp's symbols, but none of those for offloading.
+    pub fn is_any(object: Object) -> bool {
+        object.defines(c"GOMP_offload_register_ver", c"GOMP_4.5")
     }
 
     /// The libgomp that holds the instruction at `code`.

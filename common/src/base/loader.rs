@@ -10,7 +10,7 @@ use std::{iter, ptr, slice};
 
 use libc::{Elf64_Phdr, Elf64_Sym};
 
-use super::fork;
+use super::{fork, pages};
 
 const DT_PLTRELSZ: i64 = 2;
 const DT_HASH: i64 = 4;
@@ -46,6 +46,8 @@ pub struct Import<'a> {
     pub version: Option<&'a CStr>,
     /// Where the object now calls. Until a lazy import is first used, that is within the object itself.
     pub bound_to: usize,
+    /// Where that address is kept.
+    slot: usize,
 }
 
 /// The first answer that `visit` gives, in the order in which the objects were loaded.
@@ -148,8 +150,33 @@ impl<'a> Object<'a> {
             let version = tables.needed_version(index).or_else(|| tables.defined_version(index));
             // SAFETY: a relocation's place is within the object. The loader may be writing it.
             let bound_to = unsafe { ptr::with_exposed_provenance::<[u8; 8]>(slot).read_volatile() };
-            Some(Import { name, version, bound_to: usize::from_ne_bytes(bound_to) })
+            Some(Import { name, version, bound_to: usize::from_ne_bytes(bound_to), slot })
         })
+    }
+
+    /// Does what the loader would have done, had it found the import at `target`.
+    ///
+    /// # Safety
+    /// The import is this object's, and `target` is a definition of it.
+    pub unsafe fn rebind(self, import: &Import, target: usize) {
+        let page = pages::page_size() as usize;
+        let is_data = self.segments(libc::PT_LOAD, libc::PF_W).any(|data| data.contains(&import.slot));
+        // The loader protects only the whole pages of this segment.
+        let is_protected = self
+            .segments(libc::PT_GNU_RELRO, 0)
+            .any(|it| (it.start / page..it.end / page).contains(&(import.slot / page)));
+        let start = ptr::with_exposed_provenance_mut(import.slot / page * page);
+        // SAFETY: the slot is the object's, and is writable by the time it is written.
+        unsafe {
+            let allow = |access| !is_protected || libc::mprotect(start, page, access) == 0;
+            if is_data
+                && import.slot.is_multiple_of(size_of::<usize>())
+                && allow(libc::PROT_READ | libc::PROT_WRITE)
+            {
+                ptr::with_exposed_provenance_mut::<usize>(import.slot).write_volatile(target);
+                allow(libc::PROT_READ);
+            }
+        }
     }
 
     /// Whether it imports, and does not itself define, a symbol that `is_wanted` accepts.

@@ -143,8 +143,11 @@ impl<G: Gpu> Device<G> {
             .conclusive())
     }
 
-    /// Waits for the kernels that `nowait` regions and queues have been given.
+    /// Waits for the kernels that `nowait` regions and queues have been given, unless one may be waiting for this thread.
     fn finish_kernels(&self) -> Result<()> {
+        if self.may_call_the_host() {
+            return Ok(());
+        }
         self.finish_deferred_regions();
         self.gpu.enter()?.wait_until_idle()
     }

@@ -1,6 +1,7 @@
 //! `dlopen` and `dlclose`, which change where calls have to go.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 
@@ -54,11 +55,16 @@ unsafe extern "C" fn route_dlopen(_: usize, _caller: usize, name: *const c_char)
 /// A library that offloads cannot be opened on a runtime without offloading, such as the LLVM runtime that
 /// conda installs as `libgomp.so.1`. This library's symbols hide that from the loader, so it is made up for here.
 unsafe extern "C" fn open_path(name: *const c_char, mode: c_int) -> *mut c_void {
-    let outer = OPENING.replace(Opening::Library);
+    let starts = || loader::filter_map(|object| Some(object.extent().start));
+    let (outer, before) = (OPENING.replace(Opening::Library), BTreeSet::from_iter(starts()));
     // SAFETY: the caller's own call.
     let handle = unsafe { real().0(name, mode) };
+    let is_usable = OPENING.replace(outer) != Opening::UnusableLibrary;
+    if is_usable && !handle.is_null() && mode & libc::RTLD_NOLOAD == 0 {
+        search::bypass_for_other_runtimes(starts().into_iter().filter(|start| !before.contains(start)));
+    }
     cache::forget_guesses();
-    if OPENING.replace(outer) != Opening::UnusableLibrary || handle.is_null() {
+    if is_usable || handle.is_null() {
         return handle;
     }
     // SAFETY: the handle is open. No symbol has that version, so the look-up leaves its message for `dlerror`.
@@ -84,11 +90,11 @@ pub fn note_unusable_image() {
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: the caller's own call.
     let status = unsafe { real().1(handle) };
+    Runtime::forget_unless(|address| loader::with_object_at(address, |_| Some(())).is_some());
     let page = pages::page_size() as usize;
     let extents = loader::filter_map(|object| Some(object.extent()));
     let is_loaded =
         |address| extents.iter().any(|extent| (extent.start / page * page..extent.end).contains(&address));
-    Runtime::forget_unless(is_loaded);
     cache::forget_unless(is_loaded);
     status
 }

@@ -18,6 +18,7 @@ struct Caller {
     name: CString,
     /// Of the import.
     version: Option<CString>,
+    bound_to: usize,
 }
 
 impl Caller {
@@ -27,6 +28,7 @@ impl Caller {
             start: object.extent().start,
             name: object.name.into(),
             version: import.version.map(CString::from),
+            bound_to: import.bound_to,
         })
     }
 
@@ -81,9 +83,11 @@ impl Caller {
             };
             let found = search(libc::RTLD_NEXT).or_else(|| {
                 let own = libc::dlopen(self.name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
-                // One that links to no runtime counts on that of the library which brought it in.
-                let links_to_none = libc::dlsym(own, c"GOMP_parallel".as_ptr()).is_null();
-                let found = search(own).or(candidates.last().copied().filter(|_| links_to_none));
+                // If it links to this library too, only a symbol that is not ours leads to its runtime.
+                // If it links to no runtime, it counts on that of the library which brought it in.
+                let other = libc::dlsym(own, c"GOMP_parallel".as_ptr());
+                let found =
+                    search(own).or(holder(other)).or(candidates.last().copied().filter(|_| other.is_null()));
                 libc::dlclose(own);
                 found
             });
@@ -102,13 +106,44 @@ pub fn route(function: Function, return_address: usize) -> Option<Route> {
     let all = candidates(function, None);
     let callers =
         if all.len() > 1 { loader::filter_map(|object| Caller::of(object, function)) } else { Vec::new() };
-    let mut reached = callers.iter().filter_map(|caller| caller.runtime(function));
+    let comes_here = |caller: &&Caller| {
+        all.iter().all(|it| it.address_of(function).map(<*const ()>::addr) != Some(caller.bound_to))
+    };
+    let mut reached = callers.iter().filter(comes_here).filter_map(|caller| caller.runtime(function));
     let first = reached.next().or(all.first().copied())?;
     Some(if reached.all(|other| other.index == first.index) {
         Route::Common(first)
     } else {
         Route::Ambiguous
     })
+}
+
+/// Binds the imports of a new object straight to its runtime, if that is no libgomp. A tail call does not
+/// show who made it, and a guess could give one runtime another's block to free.
+pub fn bypass_for_other_runtimes(new_objects: impl Iterator<Item = usize>) {
+    if candidates(Function::omp_free, None).iter().all(|runtime| runtime.libgomp.is_some()) {
+        return;
+    }
+    for start in new_objects {
+        let is_openmp = |name: &[u8]| name.starts_with(b"omp_") || name.starts_with(b"GOMP_");
+        let imported = loader::with_object_at(start, |object| {
+            let known = |name| Function::ALL.into_iter().find(|function| function.name() == name);
+            Some(Vec::from_iter(object.imports(is_openmp).filter_map(|import| known(import.name))))
+        });
+        for function in imported.into_iter().flatten() {
+            let runtime = Caller::at(start, function).and_then(|caller| caller.runtime(function));
+            let Some(target) =
+                runtime.filter(|it| it.libgomp.is_none()).and_then(|it| it.address_of(function))
+            else {
+                continue;
+            };
+            loader::with_object_at(start, |object| {
+                let imports = object.imports(|name| name == function.name().to_bytes());
+                // SAFETY: the target is the definition that the loader would have chosen.
+                imports.map(|import| unsafe { object.rebind(&import, target.addr()) }).last()
+            });
+        }
+    }
 }
 
 /// For a call from a constructor, whose thread has the loader's lock if any has.
@@ -124,7 +159,10 @@ pub fn first(function: Function) -> Option<&'static Runtime> {
 /// Whether a tracing tool stands between this library and libgomp. It would get some of the calls
 /// that the companion must all see.
 pub fn has_a_tool_behind() -> bool {
-    candidates(Function::GOMP_target_ext, None).iter().any(|runtime| runtime.libgomp.is_none())
+    let is_tool = |object: Object| {
+        object.symbol(Function::GOMP_target_ext.name()).is_some() && !Libgomp::is_any(object)
+    };
+    !other_objects(|object, is_later| (is_later && is_tool(object)).then_some(())).is_empty()
 }
 
 /// Whether no other object would get the calls before this library. Linked into a library only,

@@ -1,5 +1,9 @@
 /* A library whose functions return 1 if all of their calls have reached one runtime: its own.  */
+#ifdef REQUIRED
+#pragma omp requires unified_shared_memory
+#endif
 #include <omp.h>
+#include <stddef.h>
 #include <stdint.h>
 
 int threads(void)
@@ -22,6 +26,19 @@ int aligned(void)
     omp_set_default_allocator(omp_default_mem_alloc);
     omp_destroy_allocator(allocator);
     return is_aligned;
+}
+
+static void *kept;
+
+int allocate(void)
+{
+    return (kept = omp_alloc(1, omp_default_mem_alloc)) != NULL;
+}
+
+/* At -O2 this jumps to omp_free, which then sees a return address in the caller.  */
+void release(void)
+{
+    omp_free(kept, omp_null_allocator);
 }
 
 #ifdef OFFLOADS

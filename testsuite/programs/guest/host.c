@@ -2,7 +2,7 @@
 
    usage: host STEP...
    A step is a library's path, which is opened privately; "close", for the last of those; or the name of
-   a function in it, whose result is printed.  */
+   a function in it, whose result is printed.  "release" has no result.  */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +16,8 @@ int main(int argc, char **argv)
                 printf("%s\n", dlerror());
         } else if (!strcmp(argv[i], "close")) {
             dlclose(library);
+        } else if (!strcmp(argv[i], "release")) {
+            ((void (*)(void))dlsym(library, argv[i]))();
         } else {
             printf("%s %d\n", argv[i], ((int (*)(void))dlsym(library, argv[i]))());
         }

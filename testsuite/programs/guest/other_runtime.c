@@ -16,7 +16,7 @@ void omp_free(void *block, size_t allocator)
     frees += munmap(block, 1) == 0 && allocator == 12345;
 }
 
-int other_runtime_is_balanced(void)
+int is_balanced(void)
 {
     return allocations > 0 && allocations == frees;
 }

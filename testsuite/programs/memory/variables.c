@@ -104,8 +104,7 @@ static void several_pointers(int device)
 static void association(int device)
 {
     int values[2] = {1, 2}, *block = omp_target_alloc(sizeof values, device);
-    if (omp_target_associate_ptr(values, block, sizeof values, 0, device) != 0)
-        answer("refuses to associate");
+    CHECK(omp_target_associate_ptr(values, block, sizeof values, 0, device) == 0);
 #pragma omp target update device(device) to(values)
 #pragma omp target device(device) is_device_ptr(block)
     block[1] += block[0];

@@ -42,6 +42,16 @@ fn a_nowait_region_on_stack_data_runs_at_once_and_the_report_says_why() {
 }
 
 #[test]
+fn a_region_without_device_code_or_in_another_threads_task_runs_at_once() {
+    for build in Build::main() {
+        let flags = ["-fopenmp", "-foffload=disable", "-shared", "-fPIC"];
+        let library =
+            Build { target: "host", ..build }.compile("testsuite/programs/deferred/not_deferred.c", &flags);
+        build.program("deferred/not_deferred.c").run().args([library.path]).offloads().is_quiet();
+    }
+}
+
+#[test]
 fn nowait_can_be_forced_on_and_off() {
     for build in Build::main() {
         overlap(build).args(["heap", "open"]).env("GOMPX_NOWAIT", "Off").offloads().prints("ended\n");

@@ -138,10 +138,7 @@ fn every_compilers_program_is_read_with_or_without_symbols() {
             on(build.machine(), &program)
                 .approves()
                 .says(code)
-                .says(&format!(
-                    "1 kernel, from GCC {}",
-                    if build.release() < 17 { build.release().min(14) } else { 17 }
-                ))
+                .says(&format!("1 kernel, from GCC {}", first_with_its_format(build)))
                 .says(&format!("release {}", build.release()))
                 .says("will offload to");
         }
@@ -373,8 +370,10 @@ fn a_libgomp_that_is_too_old_or_has_no_plugins() {
         for old in
             Build::for_target("nvptx").filter(|old| old.toolchain.name == "12" && build.release() >= 14)
         {
-            with(&old.toolchain.directory().join("lib/libgomp.so.1"))
-                .objects("its release is 12, and offloading needs 14 or later", "LD_LIBRARY_PATH");
+            with(&old.toolchain.directory().join("lib/libgomp.so.1")).objects(
+                &format!("its release is 12, and offloading needs {} or later", first_with_its_format(build)),
+                "LD_LIBRARY_PATH",
+            );
         }
     }
 }
@@ -460,4 +459,8 @@ fn a_truncated_or_foreign_file_gets_a_message() {
     }
     doctor(&[&"--sim", &"h100", &directory.path()]).exits(2).says("is not a regular file");
     doctor(&[&"--sim", &"h100", &"absent"]).exits(2).says("absent cannot be read: No such file");
+}
+
+fn first_with_its_format(build: Build) -> u32 {
+    if (14..17).contains(&build.release()) { 14 } else { build.release() }
 }

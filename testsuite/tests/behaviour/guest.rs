@@ -22,6 +22,12 @@ fn plain(build: Build) -> Build {
     Build { target: "host", ..build }
 }
 
+fn mock_libgomp(build: Build, age: &str) -> PathBuf {
+    let script =
+        format!("-Wl,--version-script={}", path("testsuite/programs/guest/mock_libgomp.map").display());
+    library(plain(build), "mock_libgomp", &[age, &script])
+}
+
 /// Each step is a library or a word, as host.c describes.
 fn host(build: Build, steps: &[&dyn AsRef<OsStr>]) -> Run {
     Program { build, ..plain(build).program("guest/host.c") }.run().args(steps)
@@ -83,13 +89,41 @@ fn a_second_libgomp_that_offloads_is_told_why_it_has_no_gpu() {
 fn another_runtime_keeps_its_own_clients() {
     for build in Build::oldest_and_newest() {
         let runtime = library(plain(build), "other_runtime", &[]);
-        let client = library(plain(build), "other_client", &[runtime.to_str().unwrap()]);
         let ours = library(build, "extension", &["-DOFFLOADS"]);
-        all_right(host(build, &[&client, &"allocates"]).finish().is_quiet(), 1);
-        let steps: [&dyn AsRef<OsStr>; 7] =
-            [&client, &"allocates", &ours, &"offloads", &"aligned", &client, &"allocates"];
-        all_right(host(build, &steps).offloads().is_quiet(), 4);
-        all_right(host(build, &steps[2..]).offloads().is_quiet(), 3);
+        for binding in ["-Wl,-z,lazy", "-Wl,-z,now,-z,relro"] {
+            let other = library(plain(build), "other_client", &[runtime.to_str().unwrap(), binding]);
+            all_right(host(build, &[&other, &"allocate", &"release", &"is_balanced"]).finish().is_quiet(), 2);
+            // Each block is freed by a tail call, just after a call to the other runtime.
+            for [first, second] in [[&other, &ours], [&ours, &other]] {
+                let run = host(
+                    build,
+                    &[first, &"allocate", second, &"allocate", first, &"release", second, &"release"],
+                );
+                let run =
+                    run.args([&other as &dyn AsRef<OsStr>, &"is_balanced", &ours, &"offloads", &"aligned"]);
+                all_right(run.offloads().is_quiet(), 5);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_library_may_link_to_the_companion_that_is_preloaded() {
+    for build in Build::oldest_and_newest() {
+        let companion = build.toolchain.dist().join("lib/gompx/libgompx.so.1");
+        let link = format!("-Wl,--push-state,--no-as-needed,{},-lgomp,--pop-state", companion.display());
+        let library = library(build, "extension", &["-DOFFLOADS", &link]);
+        all_right(host(build, &[&library, &"offloads", &"aligned"]).offloads().is_quiet(), 2);
+    }
+}
+
+#[test]
+fn a_libgomp_that_is_too_old_does_not_keep_the_companion_from_a_newer_one() {
+    for build in Build::of(Vendor::Nvidia).filter(|build| build.release() == 14) {
+        let old = mock_libgomp(build, "-DOLD");
+        let run =
+            host(build, &[&old, &library(build, "extension", &["-DOFFLOADS", "-DREQUIRED"]), &"offloads"]);
+        run.on("nvidia-hmm").offloads().prints("offloads 1\n");
     }
 }
 
@@ -155,11 +189,7 @@ fn a_device_is_shut_down_and_opened_again() {
 #[test]
 fn a_libgomp_with_an_unknown_interface_is_explained() {
     for build in Build::of(Vendor::Nvidia).take(1) {
-        let script =
-            format!("-Wl,--version-script={}", path("testsuite/programs/guest/future_libgomp.map").display());
-        let outcome =
-            host(build, &[&library(plain(build), "future_libgomp", &[&script]), &"accepts_the_plugin"])
-                .finish();
+        let outcome = host(build, &[&mock_libgomp(build, "-DFUTURE"), &"accepts_the_plugin"]).finish();
         outcome
             .succeeded()
             .prints("accepts_the_plugin 0\n")

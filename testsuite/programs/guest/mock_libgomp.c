@@ -1,12 +1,15 @@
-/* Loads a plugin as a libgomp would whose interface is newer than any that gompx knows.  */
+/* Looks like a libgomp that is too old for gompx, or with -DFUTURE like one whose interface is too new.  */
 #include <dlfcn.h>
 #include <stddef.h>
 
 enum { INTERFACE = 99 };
 
-/* The symbols by which gompx knows the newest release.  */
 void GOMP_offload_register_ver(void) {}
+void GOMP_target_ext(void) {}
+
+#ifdef FUTURE
 void GOMP_barrier_ext(void) {}
+#endif
 
 int accepts_the_plugin(void)
 {
