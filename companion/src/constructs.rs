@@ -17,7 +17,7 @@ use crate::maps::{Columns, EXIT_DATA, List, NOWAIT, kind};
 use crate::runtime::{Pointer, served};
 use crate::separate::{self, Held, Item};
 use crate::zero_copy::{Directive, Plan};
-use crate::{fatal, nowait};
+use crate::{devices, fatal, nowait};
 
 /// The device of a construct whose items are to be separated. A deferred one maps too late for that.
 #[inline]
@@ -27,6 +27,29 @@ fn separating(number: c_int, flags: c_uint) -> Option<&'static Device> {
 }
 
 pub unsafe extern "C" fn GOMP_target_ext(
+    device: c_int,
+    function: Pointer,
+    count: usize,
+    addresses: *mut usize,
+    sizes: *const usize,
+    kinds: *const u16,
+    flags: c_uint,
+    depend: Pointer,
+    args: Pointer,
+) {
+    // SAFETY: the arguments are GCC's.
+    unsafe {
+        if flags & NOWAIT == 0 && !devices::may_share() && !separate::is_wanted() {
+            served().GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args)
+        } else {
+            special_region(device, function, count, addresses, sizes, kinds, flags, depend, args)
+        }
+    }
+}
+
+/// Out of line, so that an ordinary region pays for none of it.
+#[inline(never)]
+unsafe extern "C" fn special_region(
     device: c_int,
     function: Pointer,
     count: usize,

@@ -20,6 +20,12 @@ const UNSTATED: c_int = -1;
 /// GCC 16's `omp_default_device`.
 const DEFAULT: c_int = -5;
 
+/// Whether any device could run zero-copy. This is all that other programs pay.
+#[inline]
+pub fn may_share() -> bool {
+    images::requires().needs_shared_memory() || RuntimeUsm::get() != RuntimeUsm::Disabled
+}
+
 pub struct Device {
     pub number: c_int,
     pub plugin: &'static PluginLink,
@@ -81,11 +87,10 @@ impl Device {
         all.get(usize::try_from(number).ok()?)
     }
 
-    /// As [`Self::numbered`], if the device runs zero-copy. This is all that other programs pay.
+    /// As [`Self::numbered`], if the device runs zero-copy.
     #[inline]
     pub fn sharing(number: impl FnOnce() -> c_int) -> Option<&'static Self> {
-        let may_share = images::requires().needs_shared_memory() || RuntimeUsm::get() != RuntimeUsm::Disabled;
-        may_share.then(|| Self::numbered(number())).flatten().filter(|device| device.is_zero_copy())
+        may_share().then(|| Self::numbered(number())).flatten().filter(|device| device.is_zero_copy())
     }
 
     /// The sharing device that a construct means by `number`.

@@ -148,13 +148,16 @@ impl Context {
 }
 
 impl Drop for Current<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: the driver checks the handle.
-        let restored = self.restore.map(|users| unsafe { call!(self.cuda, cuCtxSetCurrent(users)) });
-        if let Some(Err(error)) = restored {
-            log::warning(format_args!("cannot make the program's CUDA context current again: {error}"));
+        #[cold]
+        fn restore(cuda: &Cuda, users: ContextHandle) {
+            // SAFETY: the driver checks the handle.
+            if let Err(error) = unsafe { call!(cuda, cuCtxSetCurrent(users)) } {
+                log::warning(format_args!("cannot make the program's CUDA context current again: {error}"));
+            }
         }
+        self.restore.inspect(|&users| restore(self.cuda, users));
     }
 }
 

@@ -81,7 +81,7 @@ impl Context {
     }
 
     /// Enters the device, which a region does only once.
-    #[inline]
+    #[inline(always)]
     pub fn enter<'a, G: Gpu>(&self, ordinal: c_int, device: &'a Device<G>) -> Result<G::Entered<'a>> {
         let Phase::MappingRegion { selected } = self.phase.get() else { return device.gpu.enter() };
         if selected == Some(ordinal) {

@@ -110,6 +110,7 @@ impl<D: Driver> Exports<D> {
 
     /// # Safety
     /// `queue` is null or ours.
+    #[inline(always)]
     unsafe fn transfer(&self, ordinal: c_int, transfer: Transfer<'static>, queue: *mut c_void) -> bool {
         let context = Context::current();
         // SAFETY: by the caller.

@@ -16,7 +16,7 @@ pub fn entry<T>(body: impl FnOnce() -> Result<T>) -> Option<T> {
 }
 
 /// As [`entry`], for one that does not need the driver.
-#[inline]
+#[inline(always)]
 pub fn entry_in_any_process<T>(body: impl FnOnce() -> Result<T>) -> Option<T> {
     // An error is large, so it is reported before it would be moved out of `catch_unwind`.
     catch_unwind(AssertUnwindSafe(|| body().map_err(log::error).ok())).unwrap_or_else(|_| {

@@ -55,8 +55,9 @@ impl<D: Driver> Exports<D> {
             }
             client.list(self.hardware(UsmPreference::of(requires)).filter(|_| is_free), policy, requires);
             // The companion's questions are about the libgomp that it serves.
-            if is_free && self.client().is_ok_and(|active| active.companion.is_none()) {
-                self.active.store(place, Ordering::Relaxed);
+            let is_active = self.active.load(Ordering::Relaxed) == place;
+            if is_active || is_free && self.client().is_ok_and(|active| active.companion.is_none()) {
+                self.activate(place);
             }
             Ok(())
         });
@@ -73,7 +74,7 @@ impl<D: Driver> Exports<D> {
             if self.active.load(Ordering::Relaxed) != place && self.client()?.has_open_devices() {
                 return Err(Error::Explained(TWO_LIBGOMPS.into()));
             }
-            self.active.store(place, Ordering::Relaxed);
+            self.activate(place);
             client.devices()?.open(ordinal as usize)?;
             self.register_early_chunks();
             self.peer().inspect(|peer| (peer.register_early_chunks)());

@@ -20,7 +20,8 @@ mod regions;
 mod sessions;
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Once, OnceLock};
 
 pub use gompx_capi::{gomp, private};
@@ -45,6 +46,8 @@ pub struct Exports<D: Driver> {
     clients: [OnceLock<Client<D>>; MOST_CLIENTS],
     /// The place of the client whose devices an ordinal means. Only that one has any open.
     active: AtomicUsize,
+    /// That client's, which every call needs.
+    active_devices: AtomicPtr<DeviceList<D>>,
     /// A libgomp that is no client has loaded the plugin too.
     has_a_stranger: AtomicBool,
     /// `None` without a working driver.
@@ -61,6 +64,7 @@ impl<D: Driver> Exports<D> {
         Self {
             clients: [const { OnceLock::new() }; MOST_CLIENTS],
             active: AtomicUsize::new(0),
+            active_devices: AtomicPtr::new(ptr::null_mut()),
             has_a_stranger: AtomicBool::new(false),
             hardware: OnceLock::new(),
             is_too_late_for_openacc: OnceLock::new(),
@@ -69,14 +73,22 @@ impl<D: Driver> Exports<D> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn client(&self) -> Result<&Client<D>> {
         self.clients[self.active.load(Ordering::Relaxed) % MOST_CLIENTS].get().or_not_open()
     }
 
     #[inline]
     fn devices(&self) -> Result<&DeviceList<D>> {
-        self.client()?.devices()
+        // SAFETY: the pointer is null or into `self.clients`, where nothing is ever replaced.
+        unsafe { self.active_devices.load(Ordering::Acquire).as_ref() }.or_not_open()
+    }
+
+    /// From now on, an ordinal means one of this client's devices.
+    fn activate(&'static self, place: usize) {
+        self.active.store(place, Ordering::Relaxed);
+        let devices = self.client().and_then(Client::devices).map_or(ptr::null(), ptr::from_ref);
+        self.active_devices.store(devices.cast_mut(), Ordering::Release);
     }
 
     #[inline]

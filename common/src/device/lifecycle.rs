@@ -6,7 +6,11 @@
 //!                   Stopped ────────────┘
 //! ```
 
+use std::cell::UnsafeCell;
 use std::ops::Deref;
+use std::ptr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
@@ -15,91 +19,89 @@ use crate::base::sync::{Condvar, Mutex, lock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    Closed,
-    /// The driver is at work, and no lock is held meanwhile.
-    Opening,
     Open,
     /// A kernel has failed or called `exit`, so no more device code may run.
     Stopped,
     /// The calls in progress are given a while to end, and no other may begin.
     Closing,
+    Closed,
+    /// The driver is at work, and no lock is held meanwhile.
+    Opening,
 }
 
-pub struct Lifecycle<T> {
-    current: Mutex<Current<T>>,
+/// A region makes five calls, so beginning and ending one takes no lock.
+pub struct Lifecycle<T: 'static> {
+    /// Null before the first opening.
+    current: AtomicPtr<Life<T>>,
+    /// Held for each change of state.
+    changes: Mutex<()>,
     has_no_calls: Condvar,
 }
 
-struct Current<T> {
-    state: State,
-    /// `None` while it is closed or opening.
-    device: Option<Arc<T>>,
-    /// Those in progress on that device.
-    calls: usize,
-}
-
-/// Keeps the device from being taken apart. It is no lock: its holder may wait, or call the program.
-pub struct Call<T: 'static> {
-    // Dropped first, so that whoever closes the device finds no other owner.
-    device: Arc<T>,
-    _counted: Counted<T>,
-}
-
-struct Counted<T: 'static> {
-    life: &'static Lifecycle<T>,
+/// A device from one opening to its closing. A call may outlast that, so none of these is ever freed.
+struct Life<T: 'static> {
+    owner: &'static Lifecycle<T>,
+    state: AtomicU8,
+    /// Each is counted before it reads the state, and `close` reads this after it has changed the state.
+    calls: AtomicUsize,
+    /// Taken only once it is closed and has no calls.
+    device: UnsafeCell<Option<Arc<T>>>,
     /// The device's address.
     id: usize,
+    /// So that a leak checker finds them all.
+    _earlier: Option<&'static Self>,
 }
 
-impl<T> Lifecycle<T> {
+// SAFETY: the cell is written only while nobody can read it.
+unsafe impl<T: Send + Sync> Sync for Life<T> {}
+
+/// Keeps the device from being taken apart. It is no lock: its holder may wait, or call the program.
+pub struct Call<T: 'static>(&'static Life<T>);
+
+impl<T: Send + Sync> Lifecycle<T> {
     pub fn new() -> Self {
-        Self {
-            current: Mutex::new(Current { state: State::Closed, device: None, calls: 0 }),
-            has_no_calls: Condvar::new(),
-        }
+        Self { current: AtomicPtr::default(), changes: Mutex::default(), has_no_calls: Condvar::new() }
     }
 
     pub fn state(&self) -> State {
-        lock(&self.current).state
+        self.life().map_or(State::Closed, Life::state)
     }
 
     /// To a device from an earlier opening, it is closed.
     pub fn state_of(&self, device: &T) -> State {
-        let current = lock(&self.current);
-        if current.is(id(device)) { current.state } else { State::Closed }
+        self.life_of(device).map_or(State::Closed, Life::state)
     }
 
     /// Does nothing unless it is closed.
-    pub fn open(&self, create: impl FnOnce() -> Result<T>) -> Result<()> {
-        match &mut lock(&self.current).state {
-            state @ State::Closed => *state = State::Opening,
-            _ => return Ok(()),
+    pub fn open(&'static self, create: impl FnOnce() -> Result<T>) -> Result<()> {
+        let changing = lock(&self.changes);
+        if self.state() != State::Closed {
+            return Ok(());
         }
-        let created = create().inspect_err(|_| lock(&self.current).state = State::Closed)?;
-        self.install(created);
+        let opening = self.begin_life(State::Opening, None);
+        drop(changing);
+        self.install(create().inspect_err(|_| opening.set(State::Closed))?);
         Ok(())
     }
 
     /// Opens it as `device`. One that was there before is left to the driver, since its handles are dead.
-    pub fn install(&self, device: impl Into<Arc<T>>) {
-        let new = Current { state: State::Open, device: Some(device.into()), calls: 0 };
-        std::mem::forget(std::mem::replace(&mut *lock(&self.current), new));
+    pub fn install(&'static self, device: impl Into<Arc<T>>) {
+        let _changing = lock(&self.changes);
+        self.begin_life(State::Open, Some(device.into()));
     }
 
-    #[inline]
-    pub fn begin_call(&'static self) -> Result<Call<T>> {
-        let current = &mut *lock(&self.current);
-        let (State::Open | State::Stopped, Some(device)) = (current.state, &current.device) else {
-            return Err(Error::NotOpen);
-        };
-        current.calls += 1;
-        Ok(Call { device: device.clone(), _counted: Counted { life: self, id: id(&**device) } })
+    #[inline(always)]
+    pub fn begin_call(&self) -> Result<Call<T>> {
+        let Some(life) = self.life() else { return Err(Error::NotOpen) };
+        life.calls.fetch_add(1, SeqCst);
+        let call = Call(life);
+        if life.state.load(SeqCst) <= State::Stopped as u8 { Ok(call) } else { Err(Error::NotOpen) }
     }
 
     pub fn stop(&self, device: &T) {
-        let mut current = lock(&self.current);
-        if current.is(id(device)) {
-            current.state = State::Stopped;
+        let _changing = lock(&self.changes);
+        if let Some(life) = self.life_of(device).filter(|life| life.state() != State::Closed) {
+            life.set(State::Stopped);
             self.has_no_calls.notify_all();
         }
     }
@@ -108,57 +110,96 @@ impl<T> Lifecycle<T> {
     /// after `grace`: the caller may be `exit` in a signal handler, on the very thread of that call.
     /// Such a device is left to the driver. Either way it is closed afterwards.
     pub fn close(&self, grace: Duration, take_apart: impl FnOnce(&T) -> Result<bool>) -> Result<Option<T>> {
-        let mut current = lock(&self.current);
-        if current.state == State::Open {
-            current.state = State::Closing;
-            let is_busy = |current: &mut Current<T>| current.state == State::Closing && current.calls > 0;
-            current = self
-                .has_no_calls
-                .wait_timeout_while(current, grace, is_busy)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
+        let changing = lock(&self.changes);
+        let Some(life) = self.life() else { return Ok(None) };
+        if life.state() == State::Open {
+            life.set(State::Closing);
         }
-        let idle = current.device.clone().filter(|_| current.state == State::Closing && current.calls == 0);
-        drop(current);
+        let is_busy = |_: &mut ()| life.state() == State::Closing && life.calls.load(SeqCst) > 0;
+        let (changing, waited) = self
+            .has_no_calls
+            .wait_timeout_while(changing, grace, is_busy)
+            .unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: it is closing, so it has been open.
+        let idle =
+            (life.state() == State::Closing && !waited.timed_out()).then(|| unsafe { life.device() }.clone());
+        drop(changing);
         let is_empty = idle.map_or(Ok(false), |device| take_apart(&device));
-        let closed = Current { state: State::Closed, device: None, calls: 0 };
-        let device = std::mem::replace(&mut *lock(&self.current), closed).device;
-        if matches!(is_empty, Ok(true)) {
-            return Ok(device.and_then(Arc::into_inner));
-        }
-        std::mem::forget(device);
-        is_empty.map(|_| None)
+
+        let _changing = lock(&self.changes);
+        let had_stopped = life.state() == State::Stopped;
+        life.set(State::Closed);
+        // SAFETY: no call was left, and none has begun since, which only a stopped device would allow.
+        let take = || unsafe { (*life.device.get()).take() }.and_then(Arc::into_inner);
+        Ok((is_empty? && !had_stopped).then(take).flatten())
+    }
+
+    #[inline(always)]
+    fn life(&self) -> Option<&'static Life<T>> {
+        // SAFETY: the pointer is null or a leaked box.
+        unsafe { self.current.load(SeqCst).as_ref() }
+    }
+
+    fn life_of(&self, device: &T) -> Option<&'static Life<T>> {
+        self.life().filter(|life| life.id == ptr::from_ref(device).addr())
+    }
+
+    fn begin_life(&'static self, state: State, device: Option<Arc<T>>) -> &'static Life<T> {
+        let life = Box::leak(Box::new(Life {
+            owner: self,
+            state: AtomicU8::new(state as u8),
+            calls: AtomicUsize::new(0),
+            id: device.as_ref().map_or(0, |device| Arc::as_ptr(device).addr()),
+            device: UnsafeCell::new(device),
+            _earlier: self.life(),
+        }));
+        let life = &*life;
+        self.current.store(ptr::from_ref(life).cast_mut(), SeqCst);
+        life
     }
 }
 
-impl<T> Current<T> {
-    #[inline]
-    fn is(&self, wanted: usize) -> bool {
-        self.device.as_deref().map(id) == Some(wanted)
+impl<T> Life<T> {
+    fn state(&self) -> State {
+        use State::*;
+        [Open, Stopped, Closing, Closed, Opening][usize::from(self.state.load(SeqCst))]
     }
-}
 
-fn id<T>(device: &T) -> usize {
-    std::ptr::from_ref(device).addr()
+    fn set(&self, state: State) {
+        self.state.store(state as u8, SeqCst);
+    }
+
+    /// # Safety
+    /// It has been open, and is not closed before the result's last use.
+    #[inline(always)]
+    unsafe fn device(&self) -> &Arc<T> {
+        // SAFETY: by the caller.
+        unsafe { (*self.device.get()).as_ref().unwrap_unchecked() }
+    }
+
+    #[cold]
+    fn wake_the_closer(&self) {
+        let _changing = lock(&self.owner.changes);
+        self.owner.has_no_calls.notify_all();
+    }
 }
 
 impl<T> Deref for Call<T> {
     type Target = Arc<T>;
 
+    #[inline(always)]
     fn deref(&self) -> &Arc<T> {
-        &self.device
+        // SAFETY: it was open when the call began, and a device that has calls stays in place.
+        unsafe { self.0.device() }
     }
 }
 
-impl<T> Drop for Counted<T> {
-    #[inline]
+impl<T> Drop for Call<T> {
+    #[inline(always)]
     fn drop(&mut self) {
-        let mut current = lock(&self.life.current);
-        if current.is(self.id) {
-            current.calls -= 1;
-            if current.state == State::Closing {
-                self.life.has_no_calls.notify_all();
-            }
+        self.0.calls.fetch_sub(1, SeqCst);
+        if self.0.state.load(SeqCst) == State::Closing as u8 {
+            self.0.wake_the_closer();
         }
     }
 }

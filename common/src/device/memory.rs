@@ -45,7 +45,7 @@ fn unless_reset(result: Result<()>) -> Result<()> {
 }
 
 impl<G: Gpu> Device<G> {
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&self, gpu: &G::Entered<'_>, len: u64) -> Result<DeviceAddr> {
         let first = lock(&self.memory).allocate(gpu, len);
         let block = first.or_else(|error| self.allocate_again(gpu, len, error))?;
@@ -63,7 +63,7 @@ impl<G: Gpu> Device<G> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn free(&self, start: DeviceAddr) -> Result<()> {
         let block = lock(&self.memory).free(&OnDemand(&self.gpu), start)?;
         block.inspect(|&block| self.journal.freed(block));
@@ -135,7 +135,7 @@ impl<G: Gpu> Device<G> {
     }
 
     /// The driver sees only whole slabs, so it could not catch an overrun into a neighbour.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_range(&self, gpu: &G::Entered<'_>, address: DeviceAddr, len: usize) -> Result<Side> {
         let (known, side) = match self.look_up(address) {
             Lookup::Live(block) => (Foreign::Within(block), Side::Own),
@@ -156,6 +156,7 @@ impl<G: Gpu> Device<G> {
         }
     }
 
+    #[inline(always)]
     fn look_up(&self, address: DeviceAddr) -> Lookup {
         let pooled = lock(&self.memory).look_up(address);
         match pooled {

@@ -155,9 +155,15 @@ impl<G: Gpu> Device<G> {
     /// Tries `attempt` again if it ran out of memory and the pool had some to give back.
     #[inline]
     fn making_room<T>(&self, gpu: &G::Entered<'_>, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        match attempt() {
-            Err(error) if error.is_out_of_memory() && lock(&self.memory).trim(gpu)? => attempt(),
-            result => result,
+        // A loop, so that the attempt is inlined.
+        let mut may_retry = true;
+        loop {
+            match attempt() {
+                Err(error) if may_retry && error.is_out_of_memory() && lock(&self.memory).trim(gpu)? => {
+                    may_retry = false
+                }
+                result => return result,
+            }
         }
     }
 

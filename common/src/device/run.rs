@@ -77,6 +77,7 @@ impl<G: Gpu> Device<G> {
         self.slot.must_not_overlap().then_some(Undeferred::ManagedMemory)
     }
 
+    #[inline(always)]
     unsafe fn run_exclusively(
         &self,
         gpu: &G::Entered<'_>,

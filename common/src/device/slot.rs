@@ -82,7 +82,7 @@ impl<G: Gpu> Slot<G> {
     }
 
     /// Comes before the program gets managed memory, which it may touch at once.
-    pub fn note_managed_memory(&'static self) -> Result<()> {
+    pub fn note_managed_memory(&self) -> Result<()> {
         if !self.info.kernels_lock_managed_memory || self.must_not_overlap.swap(true, Ordering::Relaxed) {
             return Ok(());
         }

@@ -53,7 +53,7 @@ impl<G: Gpu> Device<G> {
     ///
     /// # Safety
     /// A device address may be the host's too, so nothing else may be using the range that is written.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn transfer(
         &self,
         gpu: &G::Entered<'_>,
@@ -81,6 +81,7 @@ impl<G: Gpu> Device<G> {
     }
 
     /// `None` if there is nothing to copy.
+    #[inline(always)]
     pub fn check(&self, gpu: &G::Entered<'_>, transfer: &Transfer) -> Result<Option<Route>> {
         Ok(match *transfer {
             Transfer::Upload { to, from } => self
@@ -239,7 +240,7 @@ impl<G: Gpu> Device<G> {
     }
 
     /// `None` if there is nothing to copy.
-    #[inline]
+    #[inline(always)]
     fn check_ends(
         &self,
         gpu: &G::Entered<'_>,

@@ -114,13 +114,13 @@ impl Journal {
         Self { device, recent: Mutex::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn launching(&self, kernel: &Arc<str>, shape: Shape) {
         lock(&self.recent).push(Entry::Launch(kernel.clone(), shape));
     }
 
     /// Runs a region's kernel, and records its time even if it fails.
-    #[inline]
+    #[inline(always)]
     pub fn time_kernel<T>(
         &self,
         timeline: Timeline,

@@ -40,7 +40,7 @@ impl DeviceMemory {
     }
 
     /// As [`Pool::free`].
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, driver: &impl Allocator, start: DeviceAddr) -> Result<Option<Span>> {
         if self.kept.is_empty() {
             return self.pool.free(driver, start);
@@ -72,6 +72,9 @@ impl DeviceMemory {
     /// As [`Pool::take_scratch`].
     #[inline]
     pub fn take_scratch(&mut self, driver: &impl Allocator, len: u64) -> Result<Span> {
+        if self.kept.is_empty() {
+            return self.pool.take_scratch(driver, len);
+        }
         self.making_room(driver, |pool| pool.take_scratch(driver, len))
     }
 

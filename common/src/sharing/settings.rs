@@ -17,6 +17,7 @@ pub enum RuntimeUsm {
 }
 
 impl RuntimeUsm {
+    #[inline]
     pub fn get() -> Self {
         static MODE: LazyLock<Option<RuntimeUsm>> = LazyLock::new(|| {
             let modes = [

@@ -16,7 +16,9 @@ static bool prepare(void)
 
 static void pipeline(void)
 {
-    int n = size;
+    /* Static, since GCC's AMD plugin reads it only when the queue comes to each region.  */
+    static int n;
+    n = size;
     for (int index = 0; index < BLOCKS; index++) {
         float *block = values + index * size;
 #pragma acc update device(block[:n]) async(index % QUEUES)

@@ -127,7 +127,7 @@ impl Pool {
         self.obey_limit(driver).map(|()| Some(block))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn look_up(&self, address: DeviceAddr) -> Lookup {
         match self.live.containing(address) {
             Some(block) => Lookup::Live(block),
