@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::build::{Build, Program, Toolchain, Vendor};
 pub use self::outcome::{Outcome, Stats};
-pub use self::run::{Plugins, Run};
+pub use self::run::{FOR_STOCK, Plugins, Run};
 
 /// A path within the repository.
 pub fn path(relative: impl AsRef<Path>) -> PathBuf {

@@ -10,6 +10,9 @@ use wait_timeout::ChildExt;
 
 use crate::{Build, Outcome, Program, Vendor};
 
+/// Without this, GCC 17's AMD plugin puts a table of pointers past the end of a block that it reuses.
+pub const FOR_STOCK: (&str, &str) = ("GCN_INHIBIT_KERNARGS_TVT_MERGE", "1");
+
 /// Only a hang takes this long.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
@@ -165,8 +168,7 @@ impl Run {
         // The user's own OMP_* and GOMP_* settings must not reach the tests.
         command.args(&words[1..]).env_clear().envs(self.variables.iter().cloned());
         command.envs(std::env::vars_os().filter(|(name, _)| name == "QEMU_PAGESIZE"));
-        // Without this, GCC 17's AMD plugin puts a table of pointers past the end of a block that it reuses.
-        command.envs((self.plugins == Plugins::Stock).then_some(("GCN_INHIBIT_KERNARGS_TVT_MERGE", "1")));
+        command.envs((self.plugins == Plugins::Stock).then_some(FOR_STOCK));
         if self.through_gompx_run {
             command
                 .arg("run")

@@ -39,7 +39,8 @@ impl<D: Driver> Exports<D> {
     }
 
     /// Always true: a kernel that cannot run has failed to load, with a reason. The call is useful
-    /// because libgomp goes straight on to map the region's data and launch it. But it also asks
+    /// because libgomp goes straight on to map the region's data and launch it, so its uploads need not
+    /// block. Others must, since MPI may read the data next. But libgomp also asks
     /// when a `nowait` region has ended, which only the companion can tell apart.
     ///
     /// # Safety

@@ -15,6 +15,8 @@ pub struct Finding {
     /// It passes with the stock plugin, and not here.
     pub is_lost: bool,
     pub is_stale: bool,
+    /// That it fails with the stock plugin would show a gain that there is not.
+    pub is_unfair: bool,
     /// What makes the whole run fail.
     pub surprise: Option<String>,
 }
@@ -41,7 +43,15 @@ pub fn examine(test: &Test, sessions: &[Session], expected: &Expected) -> Result
         let surprise =
             surprise.map(|text| format!("{} ({}, seed {}) {text}", test.name, setup.plugins, setup.seed));
         let is_listed = entry.is_some_and(|entry| entry.verdict == verdict);
-        findings.push(Finding { verdict, is_listed, is_lost, is_stale: outcome.is_stale, surprise });
+        let is_unfair = entry.is_some_and(|entry| entry.is_no_gain);
+        findings.push(Finding {
+            verdict,
+            is_listed,
+            is_lost,
+            is_unfair,
+            is_stale: outcome.is_stale,
+            surprise,
+        });
     }
     Ok(findings)
 }

@@ -32,6 +32,8 @@ pub struct Entry {
     pub verdict: Verdict,
     #[serde(default)]
     pub depends_on_timing: bool,
+    #[serde(default)]
+    pub is_no_gain: bool,
     pub passes_with: Option<Variable>,
     tests: Vec<String>,
     #[serde(default)]

@@ -140,6 +140,7 @@ impl<'a> Session<'a> {
         let machine =
             self.setup.machine.as_deref().and_then(|machine| Path::new(machine).file_name()?.to_str());
         let settings = self.setup.variables.iter().map(|setting| format!("+{setting}").replace('/', "_"));
+        let settings = settings.chain(self.setup.libgomp.map(|it| format!("+libgomp-{}", it.name)));
         self.compiler
             .directory
             .join("results")

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fmt, fs};
 
 use anyhow::{Context, Result};
-use gompx_testsuite::{Build, Stats, Vendor};
+use gompx_testsuite::{Build, Stats, Toolchain, Vendor};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{self, Finished, Limits};
@@ -42,6 +42,8 @@ impl fmt::Display for Plugins {
 #[derive(Clone)]
 pub struct Setup {
     pub build: Build,
+    /// Another toolchain, on whose libgomp and stock plugins the programs run.
+    pub libgomp: Option<&'static Toolchain>,
     /// gompx's install tree.
     pub dist: PathBuf,
     pub plugins: Plugins,
@@ -131,7 +133,7 @@ impl Setup {
             .envs(environment.iter().chain(variables).map(|it| (&it.name, &it.value)))
             .arg("run");
         match self.plugins {
-            Plugins::Stock => _ = command.arg("--stock").arg(self.build.toolchain.directory().join("stock")),
+            Plugins::Stock => _ = command.arg("--stock").arg(self.stock_directory()),
             Plugins::Alone => _ = command.arg("--no-companion"),
             Plugins::Companion => {}
         }
@@ -139,7 +141,14 @@ impl Setup {
             command.args(["--sim", machine, "--sim-seed", &self.seed.to_string()]);
             command.args(stats.iter().flat_map(|file| [Path::new("--sim-stats"), file]));
         }
-        command.arg("--").arg(program);
+        command.arg("--");
+        if let Some(toolchain) = self.libgomp {
+            // It comes after the companion, and gompx's own C library may be too old to load it.
+            command
+                .args(["/bin/sh", "-c", r#"LD_PRELOAD="$LD_PRELOAD $0" exec "$1""#])
+                .arg(toolchain.libgomp());
+        }
+        command.arg(program);
         command
     }
 
@@ -149,12 +158,19 @@ impl Setup {
         // GCC's AMD plugin ends the program if it finds an HSA runtime and no AMD GPU.
         let no_hsa = (self.machine.is_none() && self.build.vendor() == Vendor::Nvidia)
             .then(|| Variable::new("HSA_RUNTIME_LIB", "/nonexistent"));
-        inherited.chain(no_hsa).chain(self.variables.iter().cloned()).collect()
+        let (name, value) = gompx_testsuite::FOR_STOCK;
+        let for_stock =
+            self.libgomp.filter(|_| self.plugins == Plugins::Stock).map(|_| Variable::new(name, value));
+        inherited.chain(no_hsa).chain(for_stock).chain(self.variables.iter().cloned()).collect()
+    }
+
+    fn stock_directory(&self) -> PathBuf {
+        self.libgomp.unwrap_or(self.build.toolchain).directory().join("stock")
     }
 
     fn plugin(&self) -> PathBuf {
         let directory = match self.plugins {
-            Plugins::Stock => self.build.toolchain.directory().join("stock"),
+            Plugins::Stock => self.stock_directory(),
             Plugins::Alone | Plugins::Companion => self.dist.join("lib/gompx"),
         };
         directory.join(self.plugin_name())

@@ -57,6 +57,8 @@ pub struct Summary {
     /// Which tests, and with what settings.
     pub scope: String,
     pub tests: usize,
+    /// Those that are in none of the counts.
+    pub set_aside: usize,
     pub counts: BTreeMap<Plugins, Counts>,
 }
 
@@ -90,10 +92,10 @@ impl Summary {
             "-".into()
         };
         let [stock, alone, companion] = [Plugins::Stock, Plugins::Alone, Plugins::Companion].map(cell);
-        let Self { gcc, machine, tests, .. } = self;
+        let Self { gcc, machine, tests, set_aside, .. } = self;
         let scope = self.scope.replace('|', r"\|");
         format!(
-            "| {gcc} | `{machine}` | {tests}, {scope} | {} | {stock} | {alone} | {companion} | {lost} |\n",
+            "| {gcc} | `{machine}` | {tests}, {scope} | {set_aside} | {} | {stock} | {alone} | {companion} | {lost} |\n",
             most(|it| it.not_built)
         )
     }
@@ -101,7 +103,11 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "GCC {} on {}: {} tests ({})", self.gcc, self.machine, self.tests, self.scope)?;
+        writeln!(
+            out,
+            "GCC {} on {}: {} tests ({}), {} set aside",
+            self.gcc, self.machine, self.tests, self.scope, self.set_aside
+        )?;
         writeln!(out, "plugins    passed  failed  unsupported  host fallback  not built  lost    rate")?;
         for (plugins, it) in &self.counts {
             let Counts { passed, failed, unsupported, host_fallback, not_built, lost, stale, .. } = it;
@@ -124,7 +130,7 @@ pub fn table(mut summaries: Vec<Summary>) -> String {
     summaries.sort_by_key(|it| {
         (it.scope != "all", it.scope.clone(), it.machine.starts_with("amd"), it.gcc, it.machine.clone())
     });
-    let head = "| GCC | Machine | Tests | Not built | Stock | gompx alone | With the companion | Lost |\n|---|---|---|---|---|---|---|---|\n";
+    let head = "| GCC | Machine | Tests | Set aside | Not built | Stock | gompx alone | With the companion | Lost |\n|---|---|---|---|---|---|---|---|---|\n";
     head.to_owned() + &String::from_iter(summaries.iter().map(Summary::row))
 }
 
@@ -133,7 +139,7 @@ mod tests {
     use super::*;
 
     fn finding(verdict: Verdict, is_listed: bool) -> Finding {
-        Finding { verdict, is_listed, is_lost: false, is_stale: false, surprise: None }
+        Finding { verdict, is_listed, is_lost: false, is_stale: false, is_unfair: false, surprise: None }
     }
 
     #[test]

@@ -44,8 +44,16 @@ fn open(build: Build) -> Result<Vec<Session<'static>>> {
     let ours = (0..SEEDS).flat_map(|seed| [(Plugins::Alone, seed), (Plugins::Companion, seed)]);
     let session = |(plugins, seed)| {
         let (dist, machine) = (dist.clone(), Some(build.machine().into()));
-        let setup =
-            Setup { build, dist, plugins, machine, seed, variables: Vec::new(), limits: Limits::DEFAULT };
+        let setup = Setup {
+            build,
+            libgomp: None,
+            dist,
+            plugins,
+            machine,
+            seed,
+            variables: Vec::new(),
+            limits: Limits::DEFAULT,
+        };
         Session::new(compiler, setup, Reuse::None)
     };
     [(Plugins::Stock, 0)].into_iter().chain(ours).map(session).collect()

@@ -1,4 +1,4 @@
-//! The instruction sets that GCC 12 to 16 can build for.
+//! The instruction sets that GCC 12 to 17 can build for.
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Isa {
@@ -21,7 +21,7 @@ const GFX9_4: Option<&str> = Some("gfx9-4-generic");
 const GFX10_3: Option<&str> = Some("gfx10-3-generic");
 const GFX11: Option<&str> = Some("gfx11-generic");
 
-static ISAS: [Isa; 30] = [
+static ISAS: [Isa; 31] = [
     isa("gfx803", 0x2a, 256, None),
     isa("gfx900", 0x2c, 256, GFX9),
     isa("gfx902", 0x2d, 256, GFX9),
@@ -48,6 +48,7 @@ static ISAS: [Isa; 30] = [
     isa("gfx1151", 0x4a, 768, GFX11),
     isa("gfx1152", 0x55, 512, GFX11),
     isa("gfx1153", 0x58, 512, GFX11),
+    isa("gfx1154", 0x57, 512, GFX11),
     isa("gfx9-generic", 0x51, 256, None),
     isa("gfx9-4-generic", 0x5f, 512, None),
     isa("gfx10-3-generic", 0x53, 512, None),

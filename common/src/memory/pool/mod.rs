@@ -5,7 +5,8 @@
 //!
 //! A driver's free may wait for kernels that other libraries queued on the block, and programs
 //! rely on that without knowing. So a freed block is *unsettled*, and is not handed out again,
-//! until the device has been seen idle. Every region ends with such a wait anyway.
+//! until the device has been seen idle. Every region ends with such a wait anyway, so a repeated small
+//! region alternates between two blocks. A large block is worth one wait rather than a second copy.
 
 mod gaps;
 mod spare;

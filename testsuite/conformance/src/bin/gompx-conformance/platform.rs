@@ -14,6 +14,9 @@ pub struct Platform {
     /// A toolchain in target/toolchains
     #[arg(long, value_name = "N")]
     gcc: String,
+    /// Run the programs on the libgomp of this later toolchain, and compare with its plugins
+    #[arg(long, value_name = "N")]
+    pub libgomp: Option<String>,
     /// Use software GPUs [default: the real ones]
     #[arg(long, value_name = "MACHINE|FILE")]
     sim: Option<String>,
@@ -34,9 +37,7 @@ pub struct Platform {
 impl Platform {
     /// The setup is for the stock plugins and seed 0.
     pub fn open(&self) -> Result<(Compiler, Setup)> {
-        let is_installed = path("target/toolchains").join(&self.gcc).join("targets").exists();
-        ensure!(is_installed, "there is no toolchain '{}'; 'make toolchain GCC=N' gets one", self.gcc);
-        let toolchain = Box::leak(Box::new(Toolchain::open(&self.gcc)));
+        let toolchain = installed(&self.gcc)?;
         let sim = self.sim.as_deref().map(str::trim);
         let build = match (&self.isa, sim) {
             (Some(isa), _) => Build { toolchain, target: isa.trim().to_lowercase().leak() },
@@ -57,6 +58,7 @@ impl Platform {
         ensure!(dist.join("bin/gompx").exists(), "{} holds no bin/gompx; 'make' builds it", dist.display());
         let setup = Setup {
             build,
+            libgomp: self.libgomp.as_deref().map(installed).transpose()?,
             dist,
             plugins: Plugins::Stock,
             machine: sim.map(machine_name).transpose()?,
@@ -66,6 +68,12 @@ impl Platform {
         };
         Ok((Compiler::new(build, &setup.dist)?, setup))
     }
+}
+
+fn installed(name: &str) -> Result<&'static Toolchain> {
+    let is_installed = path("target/toolchains").join(name).join("targets").exists();
+    ensure!(is_installed, "there is no toolchain '{name}'; 'make toolchain GCC=N' gets one");
+    Ok(Box::leak(Box::new(Toolchain::open(name))))
 }
 
 /// What the machine's first GPU runs.

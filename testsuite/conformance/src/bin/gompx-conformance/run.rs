@@ -91,6 +91,7 @@ impl Options {
         let mut parts = vec![if sample.is_some() { format!("sample of {set}") } else { set.into() }];
         parts.extend(filter.iter().map(|filter| format!("matching `{filter}`")));
         parts.extend(except.iter().map(|except| format!("but for `{except}`")));
+        parts.extend(self.platform.libgomp.iter().map(|release| format!("on libgomp {release}")));
         parts.extend(self.variables.iter().map(|variable| format!("`{variable}`")));
         parts.extend((self.seeds.get() > 1).then(|| format!("{} seeds", self.seeds)));
         parts.join(", ")
@@ -117,9 +118,10 @@ pub fn run(options: Options) -> Result<()> {
     })?;
     progress.bar.finish_and_clear();
 
+    let counted = Vec::from_iter(findings.iter().filter(|of_test| !of_test.iter().any(|it| it.is_unfair)));
     let count = |plugins| {
         let mut counts = Counts::default();
-        for of_test in &findings {
+        for of_test in &counted {
             let of_plugins =
                 of_test.iter().zip(&sessions).filter(|(_, session)| session.setup.plugins == plugins);
             counts.add(of_plugins.map(|(finding, _)| finding));
@@ -131,6 +133,7 @@ pub fn run(options: Options) -> Result<()> {
         machine: base.machine.unwrap_or_else(|| format!("hardware, {}", base.build.target)),
         scope: options.scope(),
         tests: tests.len(),
+        set_aside: tests.len() - counted.len(),
         counts: all_plugins.into_iter().map(count).collect(),
     };
     print!("{summary}");
