@@ -95,7 +95,7 @@ pub fn how_to_check(vendor: &Vendor) -> String {
     )
 }
 
-/// The other side of [`Listing::of`].
+/// Runs in the process that [`Listing::of`] starts, and prints its answer.
 pub fn answer(install: &Install, vendor: &Vendor) -> Result<ExitCode> {
     let plugin = install.plugin_directory()?.join(vendor.plugin_file());
     let mut listing = ask(&plugin).with_context(|| format!("cannot use {}", plugin.display()))?;

@@ -40,7 +40,7 @@ impl Options {
         self.files().try_for_each(|(option, product, pattern)| product.prepare(pattern).context(option))
     }
 
-    /// Each with its option.
+    /// The files that were asked for, each with the option that named it.
     pub fn files(&self) -> impl Iterator<Item = (&'static str, Product, &OsStr)> {
         let all = [
             ("--report-file", Product::TextReport, &self.report_file),

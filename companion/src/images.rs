@@ -33,7 +33,7 @@ struct Image {
 }
 
 static IMAGES: Mutex<Vec<Image>> = Mutex::new(Vec::new());
-/// Of all images, by address.
+/// The variables of all images, by address.
 static VARIABLES: RwLock<BTreeMap<usize, HostVariable>> = RwLock::new(BTreeMap::new());
 static MASK: AtomicU32 = AtomicU32::new(0);
 /// A bit for each vendor that has had an image, by its device type.

@@ -47,7 +47,7 @@ pub unsafe fn objection(
     entries.any(is_unsafe).then_some(Undeferred::StackData)
 }
 
-/// libgomp 12 cannot tell.
+/// Whether this is an explicit task in a team of several threads. libgomp 12 cannot tell, and gets false.
 fn is_in_a_shared_task() -> bool {
     let libgomp = served();
     // SAFETY: neither takes an argument.

@@ -49,7 +49,7 @@ pub struct Kernel {
     pub private_bytes: u32,
     pub lds_bytes: u32,
     pub format: Format,
-    /// Its image's.
+    /// The heap of the kernel's image, for `malloc`.
     pub heap: DeviceAddr,
     /// What the user asks for.
     pub low_latency_bytes: Option<u32>,

@@ -18,7 +18,7 @@ pub struct Canary {
 }
 
 impl Canary {
-    /// In the current context.
+    /// Allocates one in the current context.
     pub fn new(cuda: &'static Cuda) -> Result<Self> {
         let start = host_memory::allocate_pinned(cuda, 1)?;
         // SAFETY: the memory is new.

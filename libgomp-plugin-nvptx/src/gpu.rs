@@ -39,7 +39,7 @@ pub struct CudaGpu {
     context: Context,
     /// `None` if there was no pinned memory for it.
     canary: Option<Canary>,
-    /// Idle ones, for non-blocking kernels.
+    /// Idle streams, for non-blocking kernels.
     side_streams: Mutex<Vec<CudaStream>>,
     capacity: Capacity,
     seconds_per_clock: f64,

@@ -36,7 +36,7 @@ impl Finding {
 
 #[derive(Default)]
 pub struct Diagnosis {
-    /// Each with its subject.
+    /// Each fact follows the subject that it is about.
     facts: Vec<(String, String)>,
     findings: Vec<(Severity, Finding)>,
 }

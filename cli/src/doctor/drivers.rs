@@ -52,7 +52,7 @@ fn usual_fix(vendor: &Vendor, listing: &Listing) -> String {
     }
 }
 
-/// Those that exist.
+/// The vendor's device nodes that exist in `directory`.
 fn device_nodes(vendor: &Vendor, directory: &Path) -> Vec<PathBuf> {
     let numbered = |directory: &Path, prefix: &str| {
         let is_numbered = |path: &PathBuf| {

@@ -12,7 +12,7 @@ pub const WORD: u64 = 8;
 
 #[derive(Clone)]
 pub struct Memory<'a> {
-    /// With their addresses.
+    /// Each segment's address and bytes.
     segments: Vec<(u64, &'a [u8])>,
     dynamic: &'a [Dyn64<LittleEndian>],
     /// The pointers that the loader writes, by their address. Some linkers leave zeros there.

@@ -21,7 +21,7 @@ impl Libgomp {
         Self::is_any(object).then(|| Self { release, extent: object.extent() })
     }
 
-    /// Of whatever release. LLVM's runtime has many of libgomp's symbols, but none of those for offloading.
+    /// Whether it is a libgomp of any release. LLVM's runtime has many of its symbols, but none for offloading.
     pub fn is_any(object: Object) -> bool {
         object.defines(c"GOMP_offload_register_ver", c"GOMP_4.5")
     }

@@ -35,7 +35,7 @@ bitflags::bitflags! {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Release {
-    /// GCC's.
+    /// GCC's major version.
     pub number: u32,
     /// What `GOMP_OFFLOAD_version` must answer. It is also the newest image version that the release takes.
     pub interface: u32,

@@ -98,7 +98,7 @@ impl Vendor {
         },
     };
 
-    /// In any letter case.
+    /// The vendor of that name, in any letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::ALL.into_iter().find(|vendor| vendor.name.eq_ignore_ascii_case(name))
     }

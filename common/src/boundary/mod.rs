@@ -46,7 +46,7 @@ pub struct Exports<D: Driver> {
     clients: [OnceLock<Client<D>>; MOST_CLIENTS],
     /// The place of the client whose devices an ordinal means. Only that one has any open.
     active: AtomicUsize,
-    /// That client's, which every call needs.
+    /// The active client's devices, which every call needs.
     active_devices: AtomicPtr<DeviceList<D>>,
     /// A libgomp that is no client has loaded the plugin too.
     has_a_stranger: AtomicBool,

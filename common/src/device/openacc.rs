@@ -56,7 +56,7 @@ impl<G: Gpu> Device<G> {
         self.gpu.enter()?.finish_copies()
     }
 
-    /// Returns whether there are any.
+    /// Waits until the queues' callbacks have run. Returns whether there are any queues.
     pub(super) fn drain_queues(&self) -> Result<bool> {
         let queues = lock(&self.queues).clone();
         queues.iter().try_for_each(|queue| queue.drain())?;

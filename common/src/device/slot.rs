@@ -53,7 +53,7 @@ impl<G: Gpu> Slot<G> {
         }
     }
 
-    /// In the driver's list.
+    /// The device's place in the driver's list.
     pub fn index(&self) -> usize {
         self.id.index as usize
     }
@@ -63,8 +63,8 @@ impl<G: Gpu> Slot<G> {
         let (mapping, verb, reason) = match decision {
             Decision::Hidden(reason) => (Mapping::Skipped, "is hidden", reason),
             Decision::Copies(reason) => (Mapping::Copy, "copies mapped data", reason),
-            Decision::ZeroCopy(wish) => {
-                (Mapping::ZeroCopy, "runs zero-copy", &format!("{}, and {wish}", self.info.sharing_reason))
+            Decision::ZeroCopy(why) => {
+                (Mapping::ZeroCopy, "runs zero-copy", &format!("{}, and {why}", self.info.sharing_reason))
             }
         };
         self.is_zero_copy.store(mapping == Mapping::ZeroCopy, Ordering::Relaxed);

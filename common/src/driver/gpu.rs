@@ -133,7 +133,7 @@ pub trait Copier {
     unsafe fn free_pinned(&self, start: DeviceAddr) -> Result<()>;
 }
 
-/// Device code.
+/// Loads device code.
 pub trait Loader<G: Gpu> {
     /// Loads the code without running any. On failure nothing is left behind.
     fn load(&self, image: &Image<G::Code<'_>>) -> Result<Loaded<G>>;
@@ -145,7 +145,7 @@ pub trait Loader<G: Gpu> {
 /// Runs a region on the host for a kernel. It may make copies.
 pub type ServeOnHost<'a> = &'a dyn Fn(ReverseOffload) -> Result<()>;
 
-/// Kernels.
+/// Starts kernels.
 pub trait Launcher<G: Gpu> {
     /// Completes an OpenACC request. `defaults` are the user's, for what the program leaves open.
     fn dimensions(

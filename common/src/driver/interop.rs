@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 
 use crate::base::error::Result;
 
-/// With OpenMP's numbers.
+/// The discriminants are OpenMP's numbers for these runtimes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Runtime {
     Cuda = 1,

@@ -99,7 +99,7 @@ pub struct ReverseOffload {
     pub addresses: DeviceAddr,
     pub sizes: DeviceAddr,
     pub kinds: DeviceAddr,
-    /// OpenMP's number.
+    /// OpenMP's number for the device that asks.
     pub device: i32,
 }
 

@@ -91,7 +91,7 @@ impl Work<'_> {
 pub struct DeviceId {
     /// libgomp's type for the plugin.
     pub vendor: u32,
-    /// In the driver's list.
+    /// The device's place in the driver's list.
     pub index: u32,
 }
 
@@ -179,7 +179,7 @@ impl From<HeapKind> for MemoryKind {
     }
 }
 
-/// A `&str`.
+/// A `&str` in a form that can pass between our libraries.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Text<'a> {

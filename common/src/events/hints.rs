@@ -7,7 +7,7 @@ use super::summary::Summary;
 use super::table::size;
 use crate::base::settings;
 
-/// Fewer could be chance.
+/// Fewer repeats than this could be chance.
 const LEAST_REPEATS: u64 = 2;
 const MOST_RANGES_NAMED: usize = 3;
 /// Less is not worth changing the mapping for.
@@ -15,7 +15,7 @@ const LEAST_BYTES_FOR_ZERO_COPY: u64 = 1 << 20;
 
 #[derive(Serialize)]
 pub struct Hint {
-    /// For scripts.
+    /// A name that scripts can rely on.
     pub kind: &'static str,
     pub text: String,
 }

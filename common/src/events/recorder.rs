@@ -24,7 +24,7 @@ impl Product {
     /// Asks for a text report on the standard error.
     pub const REPORT_SWITCH: &CStr = c"GOMPX_REPORT";
 
-    /// Names its file.
+    /// The variable that names its file.
     pub fn variable(self) -> &'static CStr {
         match self {
             Self::TextReport => c"GOMPX_REPORT_FILE",

@@ -13,7 +13,7 @@ use crate::abi::launch::Shape;
 pub struct Summary {
     pub devices: BTreeMap<DeviceId, Device>,
     pub unavailable: Vec<Unavailable>,
-    /// By symbol.
+    /// Each device's kernels, by symbol.
     pub kernels: BTreeMap<DeviceId, BTreeMap<String, Kernel>>,
     pub transfers: BTreeMap<(DeviceId, Direction), Transfers>,
     pub memory: BTreeMap<(DeviceId, MemoryKind), Memory>,
@@ -54,9 +54,9 @@ pub struct Kernel {
     pub failed: bool,
     pub total_ns: u64,
     pub max_ns: u64,
-    /// Or gangs.
+    /// For OpenACC, these are the gangs.
     pub teams: Bounds,
-    /// Or workers.
+    /// For OpenACC, these are the workers.
     pub threads: Bounds,
     /// Only OpenACC has one.
     pub vector_length: Option<u32>,
@@ -66,7 +66,7 @@ pub struct Kernel {
     pub undeferred_reason: Option<Undeferred>,
 }
 
-/// Over all launches.
+/// The least and the most over all launches.
 #[derive(Clone, Copy, Serialize)]
 pub struct Bounds {
     pub min: u32,

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::base::address::{DeviceAddr, Span};
 
-/// For 128 pointers.
+/// A slot holds 128 pointers.
 pub const SLOT_BYTES: u64 = 1 << 10;
 pub const BYTES: u64 = SLOT_BYTES * u64::BITS as u64;
 
 pub struct Tables {
-    /// Of [`BYTES`] bytes.
+    /// The start of the slots, which take [`BYTES`] bytes together.
     pub start: DeviceAddr,
     /// A bit for each slot.
     taken: AtomicU64,

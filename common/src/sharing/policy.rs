@@ -18,7 +18,7 @@ use crate::base::{loader, settings};
 pub enum Decision {
     Hidden(String),
     Copies(String),
-    /// With who wants that.
+    /// The text says who asks for zero-copy.
     ZeroCopy(&'static str),
 }
 
@@ -36,7 +36,7 @@ pub struct Policy {
 enum Mechanism {
     Companion,
     Libgomp,
-    /// Nobody, for this reason.
+    /// Nobody can, for the reason given.
     Unavailable(String),
 }
 

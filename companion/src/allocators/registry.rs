@@ -9,7 +9,7 @@ pub struct Allocator {
     /// Null once it has been destroyed, after which one with the same traits may take its place.
     handle: AtomicUsize,
     pub traits: Traits,
-    /// Of its pool.
+    /// The bytes that have been charged to its pool.
     used: AtomicUsize,
     older: AtomicPtr<Self>,
 }

@@ -50,7 +50,7 @@ pub struct Traits {
 }
 
 impl Traits {
-    /// With libgomp 16's fallbacks.
+    /// The two predefined allocators, with libgomp 16's fallbacks.
     pub const PINNED: Self =
         Self { kind: Some(HeapKind::Pinned), alignment: 1, pool_size: usize::MAX, fallback: Fallback::Null };
     pub const MANAGED: Self = Self {

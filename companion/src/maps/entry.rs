@@ -20,7 +20,7 @@ pub mod kind {
     pub const USE_DEVICE_PTR: u8 = 0x0e;
     pub const ZERO_LENGTH: u8 = 0x0f;
     pub const USE_DEVICE_PTR_IF_PRESENT: u8 = 0x10;
-    /// With at least one direction.
+    /// This flag comes with at least one direction.
     pub const ALWAYS: u8 = 0x10;
     pub const ALWAYS_TO: u8 = 0x11;
     pub const ALWAYS_FROM: u8 = 0x12;

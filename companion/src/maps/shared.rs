@@ -14,9 +14,9 @@ use super::{Action, Entry, ITERATOR, kind};
 
 #[derive(Default)]
 pub struct SharedMaps {
-    /// By their starts. They do not overlap.
+    /// The objects, by their starts. They do not overlap.
     objects: BTreeMap<usize, Object>,
-    /// By where the pointer is.
+    /// The attachments, by the address of the pointer.
     attachments: BTreeMap<usize, Attachment>,
 }
 

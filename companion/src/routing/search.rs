@@ -16,7 +16,7 @@ struct Caller {
     /// Its first address.
     start: usize,
     name: CString,
-    /// Of the import.
+    /// The symbol version that its import asks for.
     version: Option<CString>,
     bound_to: usize,
 }

@@ -27,7 +27,7 @@ pub type Callback = Box<dyn FnOnce() + Send>;
 pub struct Queue<G: Gpu> {
     engine: Engine<G>,
     device: Arc<Device<G>>,
-    /// From 1, within the device.
+    /// The queue's number on its device, counted from 1.
     number: u32,
     /// A stream reports a fault only at a later wait.
     last_launch: Mutex<Option<(KernelHandle<G>, Shape)>>,
