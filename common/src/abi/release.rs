@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const DEVICE_CAPABILITIES = 1 << 10;
         /// A launch's device and table of pointers come in a session.
         const SESSIONS = 1 << 11;
+        /// An `interop` object names the OpenMP implementation as its vendor, and not the GPU's maker.
+        const INTEROP_VENDOR_IS_GNU = 1 << 12;
     }
 }
 
@@ -81,7 +83,7 @@ const GCC_17: Release = Release {
     number: 17,
     interface: 4,
     marker: (c"GOMP_barrier_ext", c"GOMP_6.0.2"),
-    abilities: abilities!(GCC_16.abilities; DEVICE_CAPABILITIES, SESSIONS)
+    abilities: abilities!(GCC_16.abilities; DEVICE_CAPABILITIES, SESSIONS, INTEROP_VENDOR_IS_GNU)
         .difference(Ability::PASSES_REQUIREMENTS),
 };
 

@@ -8,6 +8,7 @@ use gompx_capi::gomp::{self, gomp_interop};
 use super::Exports;
 use super::guard::entry;
 use super::regions::exit_unless_returned;
+use crate::abi::release::Ability;
 use crate::base::error::Result;
 use crate::driver::interop::{Interop, Runtime, Value};
 use crate::driver::{Completion, Driver, Gpu, Interfaces};
@@ -42,6 +43,10 @@ impl<D: Driver> Exports<D> {
         exit_unless_returned(done.map(|()| Completion::Returned));
     }
 
+    fn names_gcc_as_vendor(&self) -> bool {
+        self.client().is_ok_and(|client| client.has(Ability::INTEROP_VENDOR_IS_GNU))
+    }
+
     fn init_interop(
         &self,
         object: &mut gomp_interop,
@@ -72,7 +77,7 @@ impl<D: Driver> Exports<D> {
             _ => None,
         };
         // SAFETY: by the caller.
-        unsafe { answer(object, property, status, convert) }.unwrap_or(0)
+        unsafe { answer(self.names_gcc_as_vendor(), object, property, status, convert) }.unwrap_or(0)
     }
 
     /// # Safety
@@ -88,7 +93,7 @@ impl<D: Driver> Exports<D> {
             _ => None,
         };
         // SAFETY: by the caller.
-        unsafe { answer(object, property, status, convert) }.unwrap_or_default()
+        unsafe { answer(self.names_gcc_as_vendor(), object, property, status, convert) }.unwrap_or_default()
     }
 
     /// # Safety
@@ -101,7 +106,8 @@ impl<D: Driver> Exports<D> {
     ) -> *const c_char {
         let convert = |value| if let Value::Text(text) = value { Some(text) } else { None };
         // SAFETY: by the caller.
-        unsafe { answer(object, property, status, convert) }.map_or(ptr::null(), CStr::as_ptr)
+        unsafe { answer(self.names_gcc_as_vendor(), object, property, status, convert) }
+            .map_or(ptr::null(), CStr::as_ptr)
     }
 
     /// # Safety
@@ -122,6 +128,7 @@ impl<D: Driver> Exports<D> {
 /// # Safety
 /// `object` has been initialised, and `status` is null or writable.
 unsafe fn answer<T>(
+    names_gcc: bool,
     object: *mut gomp_interop,
     property: c_int,
     status: *mut c_int,
@@ -130,7 +137,7 @@ unsafe fn answer<T>(
     // SAFETY: by the caller.
     let (ours, number, status) =
         unsafe { (&*(*object).plugin_data.cast::<Object>(), (*object).device, status.as_mut()) };
-    let value = entry(|| look_up(&**ours, number, property));
+    let value = entry(|| look_up(&**ours, number, property, names_gcc));
     let converted = value.flatten().and_then(convert);
     if let Some(status) = status {
         *status = match value {
@@ -145,8 +152,14 @@ unsafe fn answer<T>(
     converted
 }
 
-fn look_up(object: &dyn Interop, device_number: c_int, property: c_int) -> Result<Option<Value>> {
-    let (runtime, (vendor, vendor_name)) = (object.runtime(), object.vendor());
+fn look_up(
+    object: &dyn Interop,
+    device_number: c_int,
+    property: c_int,
+    names_gcc: bool,
+) -> Result<Option<Value>> {
+    let (runtime, (vendor, vendor_name)) =
+        (object.runtime(), if names_gcc { (5, c"gnu") } else { object.vendor() });
     let [_, context_type, _] = runtime.types();
     Ok(match property {
         gomp::GOMP_INTEROP_RUNTIME => Some(Value::Integer(runtime as isize)),

@@ -38,6 +38,7 @@ pub struct Entry {
     tests: Vec<String>,
     #[serde(default)]
     gcc: Vec<u32>,
+    libgomp: Option<u32>,
     vendor: Option<VendorName>,
     #[serde(default)]
     machines: Vec<String>,
@@ -97,6 +98,7 @@ impl Entry {
         };
         let is_set = |setting| setup.variables.contains(setting);
         allows(&self.gcc, &setup.build.release())
+            && self.libgomp.is_none_or(|release| setup.libgomp.is_some_and(|it| it.release == release))
             && allows(self.vendor.as_slice(), &vendor)
             && allows(&self.machines, &setup.machine.clone().unwrap_or_else(|| "hardware".into()))
             && allows(&self.plugins, &setup.plugins)

@@ -83,6 +83,20 @@ fn a_zero_copy_region_on_a_coherent_device_uploads_nothing() {
     }
 }
 
+#[test]
+fn libgomp_17_leaves_the_table_of_pointers_on_the_host_where_that_is_near() {
+    for build in Build::main().filter(|build| build.release() >= 17) {
+        let near = if build.vendor() == Vendor::Nvidia { "nvidia-coherent" } else { build.machine() };
+        let run = small_region(build).on(near).with(Plugins::Alone);
+        let uploaded = |run| cost(run, "plain")(|stats| stats.bytes_to_device);
+        assert_eq!(
+            [uploaded(run.clone()), uploaded(run.env("GOMPX_HOST_TABLES", "off"))],
+            [4, 12],
+            "{build}"
+        );
+    }
+}
+
 /// Shows that the counters would notice.
 #[test]
 fn the_stock_plugin_allocates_for_every_region() {

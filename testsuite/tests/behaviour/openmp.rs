@@ -64,15 +64,27 @@ fn interop_objects_of_both_vendors_answer_for_themselves() {
     let toolchains = Toolchain::all().iter().filter(|toolchain| toolchain.release >= 15);
     for build in toolchains.filter_map(|toolchain| toolchain.build_for(&["nvptx+gfx90a"])) {
         let run = build.program("special/interop.c").run().on("both-vendors");
-        let nvidia = "nvidia cuda stream\nnvidia cuda_driver context\n";
+        let [nvidia, amd] = if build.release() < 17 { ["nvidia", "amd"] } else { ["gnu"; 2] };
+        let nvidia = format!("{nvidia} cuda stream\n{nvidia} cuda_driver context\n");
         let without_hip = run.clone().env("HIP_RUNTIME_LIB", "/nonexistent").offloads();
-        without_hip.is_quiet().prints(&format!("{nvidia}amd hsa stream\namd hsa\n"));
+        without_hip.is_quiet().prints(&format!("{nvidia}{amd} hsa stream\n{amd} hsa\n"));
 
         let hip = Build { target: "host", ..build }
             .compile("testsuite/programs/hsa/hip_stand_in.c", &["-shared", "-fPIC"]);
         let with_hip = run.env("HIP_RUNTIME_LIB", hip.path).offloads();
-        with_hip
-            .is_quiet()
-            .prints(&format!("{nvidia}amd hip context stream\namd hsa\nsynchronize\nsynchronize\ndestroy\n"));
+        with_hip.is_quiet().prints(&format!(
+            "{nvidia}{amd} hip context stream\n{amd} hsa\nsynchronize\nsynchronize\ndestroy\n"
+        ));
+    }
+}
+
+#[test]
+fn the_queries_of_gcc_17_get_the_stock_plugins_answers() {
+    for build in Build::main().filter(|build| build.release() >= 17) {
+        let run = build.program("special/limits.c").run();
+        let stock = run.clone().with(Plugins::Stock).offloads();
+        for plugins in [Plugins::Ours, Plugins::Alone] {
+            run.clone().with(plugins).offloads().prints(&stock.stdout).is_quiet();
+        }
     }
 }
