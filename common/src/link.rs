@@ -2,7 +2,7 @@
 //!
 //! The symbols carry a number that changes with these types, so mixed releases just do not meet.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char, c_int};
 use std::slice;
 
 use crate::abi::image::ImageId;
@@ -75,6 +75,68 @@ impl Construct {
         Self { starts_nowait: false, table: DeviceAddr::NULL, padded_bytes: 0, used_bytes: 0 };
 }
 
+/// What a directive or routine does. A routine has the kind of the directive that does the same.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum SiteKind {
+    /// `target`, or one of OpenACC's compute constructs.
+    Region,
+    DataStart,
+    DataEnd,
+    EnterData,
+    ExitData,
+    Update,
+    /// OpenACC's `wait`.
+    Wait,
+    /// `acc_async_test` and `acc_async_test_all`.
+    Test,
+    Alloc,
+    Free,
+    Copy,
+    /// `omp_target_associate_ptr` and `acc_map_data`.
+    Associate,
+    Disassociate,
+}
+
+/// A directive as it is written, such as `target enter data`, or a routine's name.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug)]
+pub struct SiteName(*const c_char);
+
+// SAFETY: it points to a constant.
+unsafe impl Send for SiteName {}
+// SAFETY: as above.
+unsafe impl Sync for SiteName {}
+
+impl SiteName {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self(name.as_ptr())
+    }
+
+    pub fn as_str(self) -> &'static str {
+        // SAFETY: it was made from a static C string, in a library that is never unloaded.
+        unsafe { CStr::from_ptr(self.0) }.to_str().unwrap_or_default()
+    }
+}
+
+/// The program's directive or routine on whose behalf libgomp is calling a plugin.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    pub kind: SiteKind,
+    pub name: SiteName,
+    pub is_openacc: bool,
+    /// It has `nowait` or `async`, so its work may come after its end, and on another thread.
+    pub is_async: bool,
+    /// The return address in the program.
+    pub code_address: usize,
+    pub ordinal: usize,
+    /// OpenMP's number for that device.
+    pub device_number: c_int,
+    /// A region's host function, or zero.
+    pub function: usize,
+}
+
 /// A plugin's functions. None dereferences an address that it is given.
 #[repr(C)]
 pub struct PluginLink {
@@ -104,13 +166,19 @@ pub struct PluginLink {
     /// Starts any report or trace, which libgomp's first call would do too.
     pub start_events: extern "C" fn(),
     pub event_sink: extern "C" fn() -> Option<Sink>,
+    /// Whether it wants to hear of constructs. The companion asks once, after `start_events`.
+    pub is_recording: extern "C" fn() -> bool,
+    /// This thread starts a directive or routine for one of the plugin's devices, which may not be open yet.
+    /// The pairs nest, since a construct that waits for a task may run others meanwhile.
+    pub begin_construct: extern "C" fn(site: &Site),
+    pub end_construct: extern "C" fn(),
 }
 
 impl PluginLink {
     /// The vendor's plugin, if it is loaded and is ours.
     pub fn find(vendor: &Vendor) -> Option<&'static Self> {
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
-        unsafe { loader::symbol_in(vendor.plugin, c"gompx_plugin_link_4")?.cast::<Self>().as_ref() }
+        unsafe { loader::symbol_in(vendor.plugin, c"gompx_plugin_link_5")?.cast::<Self>().as_ref() }
     }
 }
 
@@ -133,7 +201,7 @@ pub struct CompanionLink {
 
 impl CompanionLink {
     pub(crate) fn serving(libgomp: usize) -> Option<&'static Self> {
-        let symbol = loader::symbol_in(COMPANION, c"gompx_companion_link_2")?;
+        let symbol = loader::symbol_in(COMPANION, c"gompx_companion_link_3")?;
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
         unsafe { symbol.cast::<Self>().as_ref() }.filter(|companion| (companion.serves)(libgomp))
     }

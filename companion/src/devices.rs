@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use gompx_common::abi::release::Ability;
+use gompx_common::abi::vendor::Vendor;
 use gompx_common::base::sync::lock;
 use gompx_common::link::{Construct, PluginLink};
 use gompx_common::sharing::RuntimeUsm;
@@ -30,6 +31,8 @@ pub struct Device {
     pub number: c_int,
     pub plugin: &'static PluginLink,
     pub ordinal: usize,
+    /// Its `acc_device_t`.
+    openacc_type: Option<c_int>,
     /// Whether libgomp may hold copies besides the fixed ones. Until then it need not be asked.
     has_copies: AtomicBool,
     /// Where such copies start. libgomp does not tell when one ends, so some are stale.
@@ -64,6 +67,10 @@ impl Device {
                 number,
                 plugin,
                 ordinal,
+                openacc_type: Vendor::ALL
+                    .into_iter()
+                    .find(|vendor| PluginLink::find(vendor).is_some_and(|it| std::ptr::eq(it, plugin)))
+                    .map(|vendor| vendor.device_type as c_int),
                 has_copies: AtomicBool::new(!(plugin.is_zero_copy)(ordinal)),
                 copies: Mutex::default(),
                 copied_links: Mutex::default(),
@@ -101,6 +108,19 @@ impl Device {
     /// As [`Self::of_construct`], but any device.
     pub fn named_by_construct(number: c_int) -> Option<&'static Self> {
         Self::numbered(Self::resolve(number))
+    }
+
+    /// The thread's OpenACC device, unless that is the host. Asking does not open it.
+    pub fn of_openacc() -> Option<&'static Self> {
+        let all = Self::all();
+        // SAFETY: takes no argument.
+        let device_type = unsafe { served().acc_get_device_type() };
+        let mut of_type = all.iter().filter(|device| device.openacc_type == Some(device_type));
+        if of_type.clone().count() < 2 {
+            return of_type.next();
+        }
+        // SAFETY: the type is libgomp's own answer.
+        of_type.nth(usize::try_from(unsafe { served().acc_get_device_num(device_type) }).ok()?)
     }
 
     fn resolve(number: c_int) -> c_int {

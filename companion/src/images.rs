@@ -159,7 +159,7 @@ fn note_requirements(mask: u32) {
     }
 }
 
-#[unsafe(export_name = "gompx_companion_link_2")]
+#[unsafe(export_name = "gompx_companion_link_3")]
 static LINK: CompanionLink = CompanionLink { serves, mask, describe };
 
 extern "C" fn mask() -> u32 {

@@ -13,6 +13,7 @@ mod host_table;
 mod images;
 mod maps;
 mod nowait;
+mod observe;
 mod plugins;
 mod routines;
 mod routing;

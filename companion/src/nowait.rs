@@ -13,6 +13,7 @@ use gompx_common::link::Nowait;
 
 use crate::devices::Device;
 use crate::maps::{Columns, ITERATOR, kind};
+use crate::observe;
 use crate::runtime::{Function, served};
 
 /// Why the construct must run at once, if it must. `addresses` is where GCC has put its array of them.
@@ -35,7 +36,8 @@ pub unsafe fn objection(
     let follows_pointers = device.is_zero_copy();
     // Coroutines and sanitizers keep frames elsewhere, where they cannot be told from other memory.
     // Nor can those of the thread that created the task which this one is running.
-    let frames_are_known = stack::holds(addresses.addr()) && !is_in_a_shared_task();
+    let addresses = observe::with_current(|call| call.list_address).unwrap_or(addresses.addr());
+    let frames_are_known = stack::holds(addresses) && !is_in_a_shared_task();
     let is_unsafe = |(address, size, kind): Columns| match kind as u8 {
         // libgomp copies these two at once. Only a kernel that shares memory can follow a pointer in them.
         // SAFETY: by the caller.

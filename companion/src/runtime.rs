@@ -107,20 +107,26 @@ impl Runtime {
 
 /// Declares [`Function`], and for each one a method that calls it. Routing brings a call here only if
 /// the runtime has it, and every known libgomp has those that the companion calls of its own accord.
+/// Those that are `only_observed` get no method, but their exports are defined here.
 macro_rules! functions {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)* only_observed { $($observed:ident,)* }) => {
+        $(crate::routing::stub!($observed);)*
+
         #[allow(non_camel_case_types)]
         #[derive(Clone, Copy, PartialEq, Eq)]
         pub enum Function {
             $($name,)*
+            $($observed,)*
         }
 
         impl Function {
-            pub const ALL: [Self; [$(Self::$name),*].len()] = [$(Self::$name),*];
+            pub const ALL: [Self; [$(Self::$name,)* $(Self::$observed),*].len()] =
+                [$(Self::$name,)* $(Self::$observed),*];
 
             pub fn name(self) -> &'static CStr {
-                let name = [$(concat!(stringify!($name), "\0")),*][self as usize];
-                CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default()
+                static NAMES: [&str; Function::ALL.len()] =
+                    [$(concat!(stringify!($name), "\0"),)* $(concat!(stringify!($observed), "\0")),*];
+                CStr::from_bytes_with_nul(NAMES[self as usize].as_bytes()).unwrap_or_default()
             }
         }
 
@@ -165,6 +171,10 @@ functions! {
     fn acc_copyin(address: usize, size: usize) -> Pointer;
     fn acc_create(address: usize, size: usize) -> Pointer;
     fn acc_delete(address: usize, size: usize);
+    fn acc_get_device_type() -> c_int;
+    fn acc_get_device_num(device_type: c_int) -> c_int;
+    fn acc_is_present(address: usize, size: usize) -> c_int;
+    fn acc_deviceptr(address: usize) -> usize;
 
     fn omp_get_num_threads() -> c_int;
     fn omp_in_explicit_task() -> c_int;
@@ -207,4 +217,17 @@ functions! {
     fn omp_realloc(block: Pointer, size: usize, allocator: Handle, old_allocator: Handle) -> Pointer;
     fn GOMP_free(block: Pointer, allocator: Handle);
     fn omp_free(block: Pointer, allocator: Handle);
+
+    only_observed {
+        GOACC_parallel_keyed, GOACC_data_end, GOACC_update, GOACC_enter_data, GOACC_exit_data,
+        GOACC_enter_exit_data, GOACC_declare, GOACC_wait, acc_copyin_async, acc_pcopyin, acc_present_or_copyin,
+        acc_create_async, acc_pcreate, acc_present_or_create, acc_copyout, acc_copyout_async,
+        acc_copyout_finalize, acc_copyout_finalize_async, acc_delete_async, acc_delete_finalize,
+        acc_delete_finalize_async, acc_update_device, acc_update_device_async, acc_update_self,
+        acc_update_self_async, acc_attach, acc_attach_async, acc_detach, acc_detach_async, acc_detach_finalize,
+        acc_detach_finalize_async, acc_map_data, acc_unmap_data, acc_malloc, acc_free, acc_memcpy_to_device,
+        acc_memcpy_to_device_async, acc_memcpy_from_device, acc_memcpy_from_device_async, acc_memcpy_device,
+        acc_memcpy_device_async, acc_wait, acc_wait_async, acc_wait_all, acc_wait_all_async, acc_async_wait,
+        acc_async_wait_all, acc_async_test, acc_async_test_all,
+    }
 }

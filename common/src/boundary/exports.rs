@@ -14,7 +14,7 @@ macro_rules! export_plugin {
             use $crate::boundary::{Arguments, Array, Exports, Session, private};
             use $crate::driver::{Advice, Driver, HeapKind};
             use $crate::events::{Sink, Undeferred};
-            use $crate::link::{Construct, Found, Listed, Outcome, PluginLink};
+            use $crate::link::{Construct, Found, Listed, Outcome, PluginLink, Site};
 
             static PLUGIN: Exports<$driver> = Exports::new();
 
@@ -113,7 +113,7 @@ macro_rules! export_plugin {
                 }
             }
 
-            #[unsafe(export_name = "gompx_plugin_link_4")]
+            #[unsafe(export_name = "gompx_plugin_link_5")]
             static LINK: PluginLink = $crate::link_table! { PluginLink, PLUGIN:
                 listed => listed() -> Listed;
                 is_zero_copy => is_zero_copy(ordinal: usize) -> bool;
@@ -132,6 +132,9 @@ macro_rules! export_plugin {
                 note_undeferred => note_undeferred(ordinal: usize, reason: Undeferred) -> ();
                 start_events => start_events() -> ();
                 event_sink => event_sink() -> Option<Sink>;
+                is_recording => is_recording() -> bool;
+                begin_construct => begin_construct(site: &Site) -> ();
+                end_construct => end_construct() -> ();
             };
 
             #[used]

@@ -98,6 +98,10 @@ impl<D: Driver> Exports<D> {
         events::sink()
     }
 
+    pub fn is_recording(&self) -> bool {
+        events::is_on()
+    }
+
     /// Runs as the plugin's destructor.
     pub fn finish(&self) {
         entry_in_any_process(|| {

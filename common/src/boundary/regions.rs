@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::device::{KernelHandle, Target};
 use crate::driver::{Completion, Driver};
 use crate::events::Undeferred;
-use crate::link::{Construct, Nowait};
+use crate::link::{Construct, Nowait, Site};
 
 /// For the calls that cannot report a failure. No lock of libgomp's or ours may be held.
 #[inline]
@@ -28,6 +28,14 @@ impl<D: Driver> Exports<D> {
     /// As for [`PluginLink::describe_construct`](crate::link::PluginLink::describe_construct).
     pub unsafe fn describe_construct(&self, construct: Construct) {
         Context::current().construct.set(construct);
+    }
+
+    pub fn begin_construct(&self, site: &Site) {
+        Context::current().begin_site(*site);
+    }
+
+    pub fn end_construct(&self) {
+        Context::current().end_site();
     }
 
     pub fn note_undeferred(&self, ordinal: usize, reason: Undeferred) {

@@ -9,6 +9,7 @@ const POINTER_BYTES: usize = size_of::<usize>();
 pub const ITERATOR: usize = usize::MAX;
 
 pub mod kind {
+    pub const ALLOC: u8 = 0x00;
     pub const TO: u8 = 0x01;
     pub const FROM: u8 = 0x02;
     pub const DIRECTIONS: u8 = TO | FROM;
@@ -33,6 +34,8 @@ pub mod kind {
     pub const DETACH: u8 = 0x51;
     pub const ATTACH_ZERO_LENGTH: u8 = 0x52;
     pub const STRUCT_UNORDERED: u8 = 0x5c;
+    pub const FORCE_TO: u8 = 0x81;
+    pub const FORCE_FROM: u8 = 0x82;
     pub const FORCE_DETACH: u8 = 0xd1;
     /// With any direction in the two low bits.
     pub const IMPLICIT: u8 = 0x60;

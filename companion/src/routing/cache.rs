@@ -9,7 +9,7 @@ const SLOTS: usize = 1 << 11;
 /// An entry is in one of this many slots, from the one that its key hashes to.
 const WINDOW: usize = 8;
 const PAGE_BITS: u32 = 12;
-const FUNCTION_BITS: u32 = 6;
+const FUNCTION_BITS: u32 = 7;
 const _: () = assert!(Function::ALL.len() <= 1 << FUNCTION_BITS);
 
 /// An entry's low byte is a runtime's index, or `UNKNOWN`, and this flag.

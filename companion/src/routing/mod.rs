@@ -10,7 +10,7 @@ mod search;
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gompx_common::base::sync::lock;
 use gompx_common::base::{loader, log};
@@ -18,7 +18,7 @@ use gompx_common::base::{loader, log};
 use self::cache::Route;
 pub use self::search::{has_a_tool_behind, is_first};
 use crate::runtime::{Function, Runtime, prototypes};
-use crate::{allocators, constructs, images, routines, separate};
+use crate::{allocators, constructs, images, observe, routines, separate};
 
 thread_local! {
     static LAST_CALLED: Cell<Option<&'static Runtime>> = const { Cell::new(None) };
@@ -30,11 +30,27 @@ pub fn called() -> &'static Runtime {
     LAST_CALLED.get().expect("the call was routed")
 }
 
+macro_rules! stub {
+    ($name:ident) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            gompx_common::jump_where_routed!($crate::routing::route, Function::$name as usize)
+        }
+    };
+}
+pub(crate) use stub;
+
+// The companion calls these itself, and has no function of its own for them.
+stub!(acc_copyin);
+stub!(acc_create);
+stub!(acc_delete);
+
 /// Defines the exports, and `own_function`. Those for `any_libgomp` ask for service themselves, if they need it.
 macro_rules! exports {
     (served { $($served:ident in $served_module:ident,)* } any_libgomp { $($any:ident in $any_module:ident,)* }) => {
-        $(exports!(@stub $served);)*
-        $(exports!(@stub $any);)*
+        $(stub!($served);)*
+        $(stub!($any);)*
 
         #[inline]
         fn own_function(function: Function, runtime: &'static Runtime) -> Option<*const ()> {
@@ -43,13 +59,6 @@ macro_rules! exports {
                 $(Function::$any => runtime.libgomp.is_some().then_some($any_module::$any as prototypes::$any as _),)*
                 _ => None,
             }
-        }
-    };
-    (@stub $name:ident) => {
-        #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name() {
-            gompx_common::jump_where_routed!(route, Function::$name as usize)
         }
     };
 }
@@ -93,7 +102,7 @@ exports! {
     }
 }
 
-extern "C" fn route(index: usize, return_address: usize) -> *const () {
+pub extern "C" fn route(index: usize, return_address: usize) -> *const () {
     let function = Function::ALL[index];
     let runtime = match cache::get(function, return_address) {
         Some(Route::Exact(runtime) | Route::Common(runtime)) => Some(runtime),
@@ -101,7 +110,10 @@ extern "C" fn route(index: usize, return_address: usize) -> *const () {
     };
     let Some(runtime) = runtime else { return stand_in(function) };
     LAST_CALLED.set(Some(runtime));
-    own_function(function, runtime).or(runtime.address_of(function)).unwrap_or_else(|| stand_in(function))
+    match own_function(function, runtime).or(runtime.address_of(function)) {
+        Some(target) => observe::divert(function, runtime, target),
+        None => stand_in(function),
+    }
 }
 
 #[cold]
@@ -150,14 +162,15 @@ fn stand_in(function: Function) -> *const () {
     extern "C" fn failure() -> c_int {
         libc::EINVAL
     }
-    static EXPLAINED: AtomicU64 = AtomicU64::new(0);
+    static EXPLAINED: [AtomicBool; Function::ALL.len()] =
+        [const { AtomicBool::new(false) }; Function::ALL.len()];
     let name = function.name().to_string_lossy();
     match function {
         Function::GOMP_offload_register_ver => loading::note_unusable_image(),
         Function::GOMP_target_ext => return constructs::run_on_host as prototypes::GOMP_target_ext as _,
         // On the host, these have nothing to do.
         _ if name.starts_with("GOMP_target_") || function == Function::GOMP_offload_unregister_ver => {}
-        _ if EXPLAINED.fetch_or(1 << function as u32, Ordering::Relaxed) >> function as u32 & 1 == 0 => {
+        _ if !EXPLAINED[function as usize].swap(true, Ordering::Relaxed) => {
             log::warning(format_args!("{name} fails, since no OpenMP runtime in the process has it"));
         }
         _ => {}

@@ -1,0 +1,137 @@
+//! The seam through which every offloading directive and data routine passes while someone observes them.
+//!
+//! Routing then sends each such call to one [entry point](arguments::entry), which describes it as a [`Call`],
+//! tells the observers, and passes it to where it would have gone. So observers see the program's own call,
+//! once, and none of what the rest of the companion or libgomp makes of it.
+
+mod arguments;
+#[allow(dead_code, reason = "it describes a call in full, whichever observers read it")]
+mod call;
+mod caller;
+mod openacc;
+mod openmp;
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use gompx_common::link::SiteKind;
+
+use self::arguments::{Arguments, Saved};
+pub use self::call::{Call, CopyEnd, Operands, Queue, Waits};
+pub use self::caller::Caller;
+use crate::maps::List;
+use crate::plugins;
+use crate::runtime::{Function, Runtime, served};
+
+const OFF: u8 = 0;
+const ON: u8 = 1;
+const UNDECIDED: u8 = 2;
+static STATE: AtomicU8 = AtomicU8::new(UNDECIDED);
+
+/// The start of a data region that has yet to end.
+struct OpenData {
+    start: Call,
+    outer: Option<Box<Self>>,
+}
+
+thread_local! {
+    /// The call that routing has just sent to the entry point, and where it would have gone.
+    static ROUTED: Cell<Option<(Function, *const ())>> = const { Cell::new(None) };
+    /// The innermost call in progress. A construct that waits for a task may run other constructs meanwhile.
+    static CURRENT: Cell<*const Call> = const { Cell::new(ptr::null()) };
+    /// OpenMP's and OpenACC's. They have no destructor, whose registration would take the loader's lock.
+    static OPEN_DATA: ManuallyDrop<[Cell<Option<Box<OpenData>>>; 2]> =
+        const { ManuallyDrop::new([Cell::new(None), Cell::new(None)]) };
+}
+
+/// Whether anything wants to see the calls. It is asked once, at the first of them.
+fn is_wanted() -> bool {
+    let plugins = plugins::in_use();
+    plugins.iter().for_each(|plugin| (plugin.start_events)());
+    plugins.iter().any(|plugin| (plugin.is_recording)())
+}
+
+/// Tells the observers, and makes the call. The result is the function's, if it has one.
+///
+/// # Safety
+/// `call` describes the arguments, and `target` is the function that they are for.
+unsafe fn observe(call: &Call, arguments: Arguments, target: *const ()) -> usize {
+    // SAFETY: by the caller.
+    let Some(device) = call.device else { return unsafe { arguments.pass_to(target, None) } };
+    // A region gets a copy of its list, which observers may amend. The program reads the others' lists afterwards.
+    let mut list = (call.kind == SiteKind::Region).then(|| List::from_iter(call.entries.iter().copied()));
+    (device.plugin.begin_construct)(&call.site(device));
+    // SAFETY: by the caller.
+    let result = unsafe { arguments.pass_to(target, list.as_mut()) };
+    (device.plugin.end_construct)();
+    result
+}
+
+/// Where routing sends a call of `function` that would otherwise go to `target`. The test here is all that
+/// an unobserved program pays.
+#[inline]
+pub fn divert(function: Function, runtime: &'static Runtime, target: *const ()) -> *const () {
+    if STATE.load(Ordering::Relaxed) == OFF || !intercepts(function, runtime) {
+        return target;
+    }
+    ROUTED.set(Some((function, target)));
+    arguments::entry as *const ()
+}
+
+#[inline(never)]
+fn intercepts(function: Function, runtime: &'static Runtime) -> bool {
+    if !(openmp::is_observed(function) || openacc::is_observed(function)) || !runtime.serve() {
+        return false;
+    }
+    if STATE.load(Ordering::Relaxed) == UNDECIDED {
+        STATE.store(if is_wanted() { ON } else { OFF }, Ordering::Relaxed);
+    }
+    // libgomp makes some of OpenACC's calls out of others. The program's own code runs only in a region on the host.
+    let is_nested =
+        |outer: &Call| outer.is_openacc && (outer.kind != SiteKind::Region || outer.device.is_some());
+    STATE.load(Ordering::Relaxed) == ON && with_current(is_nested) != Some(true)
+}
+
+/// Looks at the call that this thread is in, if it is observed.
+pub fn with_current<T>(look: impl FnOnce(&Call) -> T) -> Option<T> {
+    // SAFETY: the pointer is null, or to a local of `intercepted` further up this thread's stack.
+    unsafe { CURRENT.get().as_ref() }.map(look)
+}
+
+/// # Safety
+/// Only the entry point calls it, just after [`divert`].
+unsafe extern "C" fn intercepted(saved: *const Saved) -> usize {
+    let (function, target) = ROUTED.take().expect("the call was diverted");
+    // SAFETY: the entry point has saved the arguments of a call of `function`.
+    unsafe {
+        let mut arguments = Arguments::new(saved);
+        let Saved { frame_pointer, return_address, .. } = *saved;
+        let caller = Caller { return_address, stack_pointer: arguments.stack_pointer(), frame_pointer };
+        let decode = if openmp::is_observed(function) { openmp::decode } else { openacc::decode };
+        let mut call = decode(function, &mut arguments);
+        (call.caller, call.list_address) = (caller.outside(&served().extent), arguments.list_address());
+        pair_data_region(&mut call);
+        let outer = CURRENT.replace(&call);
+        let result = observe(&call, arguments, target);
+        CURRENT.set(outer);
+        result
+    }
+}
+
+/// Remembers the start of a data region, and gives its end the same device and entries.
+fn pair_data_region(call: &mut Call) {
+    OPEN_DATA.with(|open| {
+        let innermost = &open[usize::from(call.is_openacc)];
+        if call.kind == SiteKind::DataStart {
+            innermost.set(Some(OpenData { start: call.clone(), outer: innermost.take() }.into()));
+        } else if call.kind == SiteKind::DataEnd
+            && let Some(open) = innermost.take()
+        {
+            let OpenData { start, outer } = *open;
+            innermost.set(outer);
+            (call.device, call.entries, call.start) = (start.device, start.entries, Some(start.caller));
+        }
+    })
+}
