@@ -33,6 +33,9 @@ pub struct Options {
     /// overruns and stale pointers
     #[arg(long, conflicts_with_all = ["stock", "no_companion"])]
     check: bool,
+    /// Print a line whenever data is mapped, found present, copied or released
+    #[arg(long, conflicts_with_all = ["stock", "no_companion"])]
+    log_maps: bool,
     /// NVIDIA: rewrite the OpenMP loops that allow it, so that every lane has iterations of its own
     #[arg(long, conflicts_with = "stock")]
     fast_kernels: bool,
@@ -94,6 +97,9 @@ impl Environment {
             environment.set("LIBGOMP_PLUGIN_PATH", &plugins[0]);
         } else if !options.no_companion {
             environment.preload(&install.companion()?)?;
+        }
+        if options.log_maps {
+            environment.set("GOMPX_LOG_MAPS", "on");
         }
         if options.fast_kernels {
             environment.set("GOMPX_FAST_KERNELS", "on");

@@ -190,6 +190,28 @@ pub struct ImageFacts {
     pub variable_count: usize,
 }
 
+/// Room for a short text, since one library cannot free what another has allocated.
+#[repr(C)]
+pub struct Reply {
+    len: usize,
+    bytes: [u8; 512],
+}
+
+impl Reply {
+    /// Keeps the end of a text that is too long, which is the part that tells one path from another.
+    pub fn set(&mut self, text: &str) {
+        let kept = &text.as_bytes()[text.len().saturating_sub(self.bytes.len())..];
+        self.bytes[..kept.len()].copy_from_slice(kept);
+        self.len = kept.len();
+    }
+
+    fn from(ask: impl FnOnce(&mut Self)) -> Option<String> {
+        let mut reply = Self { len: 0, bytes: [0; _] };
+        ask(&mut reply);
+        (reply.len > 0).then(|| String::from_utf8_lossy(&reply.bytes[..reply.len]).into_owned())
+    }
+}
+
 #[repr(C)]
 pub struct CompanionLink {
     /// Whether it rewrites the constructs that go to the libgomp with this id. It serves only one.
@@ -197,6 +219,9 @@ pub struct CompanionLink {
     /// The true `requires` mask, which libgomp is not told.
     pub mask: extern "C" fn() -> u32,
     pub describe: extern "C" fn(image: usize, facts: &mut ImageFacts) -> bool,
+    /// These two call nothing of libgomp's or a plugin's, so they can be asked under any lock.
+    pub place: extern "C" fn(return_address: usize, reply: &mut Reply),
+    pub variable: extern "C" fn(address: usize, len: usize, reply: &mut Reply),
 }
 
 impl CompanionLink {
@@ -204,6 +229,16 @@ impl CompanionLink {
         let symbol = loader::symbol_in(COMPANION, c"gompx_companion_link_3")?;
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
         unsafe { symbol.cast::<Self>().as_ref() }.filter(|companion| (companion.serves)(libgomp))
+    }
+
+    /// `file:line` for a [`Site::code_address`]; without debug information, the object and an offset.
+    pub fn place_of(&self, code_address: usize) -> Option<String> {
+        Reply::from(|reply| (self.place)(code_address, reply))
+    }
+
+    /// The variable that holds these host bytes or points to them, as seen from the construct that this thread is in.
+    pub fn variable_at(&self, address: usize, len: usize) -> Option<String> {
+        Reply::from(|reply| (self.variable)(address, len, reply))
     }
 
     pub(crate) fn requires(&self) -> Requires {

@@ -12,6 +12,7 @@ use gompx_common::base::sync::lock;
 use gompx_common::link::{Construct, PluginLink};
 use gompx_common::sharing::RuntimeUsm;
 
+use crate::ledger::Ledger;
 use crate::maps::{Residence, SharedMaps};
 use crate::runtime::{Runtime, served};
 use crate::{get_or_race, images, plugins};
@@ -45,6 +46,7 @@ pub struct Device {
     pub shared_maps: Mutex<SharedMaps>,
     /// Whether a `nowait` region has been deferred on it.
     pub has_deferred: AtomicBool,
+    pub ledger: Mutex<Ledger>,
 }
 
 impl Device {
@@ -77,6 +79,7 @@ impl Device {
                 associations: Mutex::default(),
                 shared_maps: Mutex::default(),
                 has_deferred: false.into(),
+                ledger: Mutex::default(),
             };
             (0..).zip(ordinals).map(device).collect()
         })

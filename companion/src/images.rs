@@ -17,7 +17,7 @@ use gompx_common::base::sync::lock;
 use gompx_common::link::{CompanionLink, ImageFacts};
 
 use crate::runtime::{Pointer, Runtime, served};
-use crate::{fatal, plugins, routing};
+use crate::{fatal, plugins, routing, source};
 
 const SHARING: u32 = Requires::SHARING.bits();
 
@@ -160,7 +160,8 @@ fn note_requirements(mask: u32) {
 }
 
 #[unsafe(export_name = "gompx_companion_link_3")]
-static LINK: CompanionLink = CompanionLink { serves, mask, describe };
+static LINK: CompanionLink =
+    CompanionLink { serves, mask, describe, place: source::tell_place, variable: source::tell_variable };
 
 extern "C" fn mask() -> u32 {
     MASK.load(Ordering::Relaxed)

@@ -11,6 +11,7 @@ mod constructs;
 mod devices;
 mod host_table;
 mod images;
+mod ledger;
 mod maps;
 mod nowait;
 mod observe;
@@ -19,6 +20,7 @@ mod routines;
 mod routing;
 mod runtime;
 mod separate;
+mod source;
 mod zero_copy;
 
 use std::fmt::Display;

@@ -173,7 +173,6 @@ functions! {
     fn acc_delete(address: usize, size: usize);
     fn acc_get_device_type() -> c_int;
     fn acc_get_device_num(device_type: c_int) -> c_int;
-    fn acc_is_present(address: usize, size: usize) -> c_int;
     fn acc_deviceptr(address: usize) -> usize;
 
     fn omp_get_num_threads() -> c_int;

@@ -44,6 +44,10 @@ impl ExplicitMaps {
     }
 }
 
+pub fn copies_explicit_maps() -> bool {
+    ExplicitMaps::get() == ExplicitMaps::Copy
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Directive {
     Region,

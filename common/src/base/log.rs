@@ -48,7 +48,7 @@ pub fn is_debugging() -> bool {
 }
 
 /// One write, so that lines from several threads or ranks stay whole. A closed stderr is no error of ours.
-pub(crate) fn write(text: String) {
+pub fn write(text: String) {
     // SAFETY: the descriptor is never closed here. Rust's own `stderr` has a lock, which a `fork` could catch held.
     let mut stderr = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
     let _ = stderr.write_all(text.as_bytes());

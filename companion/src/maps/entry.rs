@@ -15,7 +15,12 @@ pub mod kind {
     pub const DIRECTIONS: u8 = TO | FROM;
     pub const POINTER: u8 = 0x04;
     pub const DESCRIPTOR: u8 = 0x05;
+    pub const PRESENT: u8 = 0x06;
     pub const DELETE: u8 = 0x07;
+    pub const DEVICE_POINTER: u8 = 0x08;
+    pub const DEVICE_RESIDENT: u8 = 0x09;
+    pub const LINK: u8 = 0x0a;
+    pub const NO_CREATE: u8 = 0x0b;
     pub const FIRSTPRIVATE: u8 = gompx_capi::gomp::GOMP_MAP_FIRSTPRIVATE as u8;
     pub const BY_VALUE: u8 = gompx_capi::gomp::GOMP_MAP_BY_VALUE as u8;
     pub const USE_DEVICE_PTR: u8 = 0x0e;
@@ -34,8 +39,11 @@ pub mod kind {
     pub const DETACH: u8 = 0x51;
     pub const ATTACH_ZERO_LENGTH: u8 = 0x52;
     pub const STRUCT_UNORDERED: u8 = 0x5c;
+    /// With any direction, as is `ALWAYS_PRESENT`.
+    pub const FORCE: u8 = 0x80;
     pub const FORCE_TO: u8 = 0x81;
     pub const FORCE_FROM: u8 = 0x82;
+    pub const ALWAYS_PRESENT: u8 = 0x94;
     pub const FORCE_DETACH: u8 = 0xd1;
     /// With any direction in the two low bits.
     pub const IMPLICIT: u8 = 0x60;

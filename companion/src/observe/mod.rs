@@ -22,8 +22,8 @@ use self::arguments::{Arguments, Saved};
 pub use self::call::{Call, CopyEnd, Operands, Queue, Waits};
 pub use self::caller::Caller;
 use crate::maps::List;
-use crate::plugins;
 use crate::runtime::{Function, Runtime, served};
+use crate::{ledger, plugins};
 
 const OFF: u8 = 0;
 const ON: u8 = 1;
@@ -50,7 +50,7 @@ thread_local! {
 fn is_wanted() -> bool {
     let plugins = plugins::in_use();
     plugins.iter().for_each(|plugin| (plugin.start_events)());
-    plugins.iter().any(|plugin| (plugin.is_recording)())
+    plugins.iter().any(|plugin| (plugin.is_recording)()) || !plugins.is_empty() && ledger::is_wanted()
 }
 
 /// Tells the observers, and makes the call. The result is the function's, if it has one.
@@ -60,12 +60,15 @@ fn is_wanted() -> bool {
 unsafe fn observe(call: &Call, arguments: Arguments, target: *const ()) -> usize {
     // SAFETY: by the caller.
     let Some(device) = call.device else { return unsafe { arguments.pass_to(target, None) } };
+    // SAFETY: by the caller.
+    let mut outcomes = unsafe { ledger::before(call, device) };
     // A region gets a copy of its list, which observers may amend. The program reads the others' lists afterwards.
     let mut list = (call.kind == SiteKind::Region).then(|| List::from_iter(call.entries.iter().copied()));
     (device.plugin.begin_construct)(&call.site(device));
     // SAFETY: by the caller.
     let result = unsafe { arguments.pass_to(target, list.as_mut()) };
     (device.plugin.end_construct)();
+    ledger::after(call, device, &mut outcomes, result);
     result
 }
 

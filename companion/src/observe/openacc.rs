@@ -29,7 +29,7 @@ pub fn is_observed(function: Function) -> bool {
 
 fn is_query(function: Function) -> bool {
     use Function::*;
-    matches!(function, acc_get_device_type | acc_get_device_num | acc_is_present | acc_deviceptr)
+    matches!(function, acc_get_device_type | acc_get_device_num | acc_deviceptr)
 }
 
 /// # Safety
