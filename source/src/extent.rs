@@ -1,0 +1,63 @@
+//! The true extent of static and stack objects.
+
+use std::ops::Range;
+
+use crate::call::Call;
+use crate::dwarf::expression::Context;
+use crate::dwarf::scope::Local;
+use crate::dwarf::types::Type;
+use crate::naming::{qualify, statics_in, symbol_name};
+use crate::process::Process;
+use crate::{Frame, Name};
+
+/// The whole static or stack object that holds a host address, if that is certain.
+///
+/// A member's object is its structure, and a common block is one object. The stack objects are those
+/// of the call and its callers. Static ones are found with any frame, even the default one.
+pub fn object_at(frame: Frame, address: usize) -> Option<(Range<usize>, Name)> {
+    let (process, address) = (Process::now(), address as u64);
+    let on_stack = || on_stack(Call::new(&process, frame.into())?, address);
+    let (extent, name) = static_object(&process, address).or_else(on_stack)?;
+    Some((extent.start as usize..extent.end as usize, name))
+}
+
+/// The symbol has the size, since a type leaves out a flexible array member.
+fn static_object(process: &Process, address: u64) -> Option<(Range<u64>, Name)> {
+    let object = process.object_at(address)?;
+    let symbol = object.symbols().at(address).filter(|it| it.is_data)?;
+    let described = statics_in(object, symbol).iter().find_map(|it| {
+        measure(it.name, it.address, it.type_.get(), process.into()).filter(|found| found.0 == symbol.extent)
+    });
+    described.or_else(|| Some((symbol.extent.clone(), symbol_name(object, symbol)?)))
+}
+
+fn on_stack(innermost: Call, address: u64) -> Option<(Range<u64>, Name)> {
+    let frame = |call: &Call| call.registers.stack_pointer..call.cfa.unwrap_or(0);
+    let call = innermost.stack().find(|call| frame(call).contains(&address))?;
+    let (scope, context) = (call.site.scope()?, Context::from(&call));
+    let object = |local: &Local| {
+        let type_ = local.type_.get();
+        // A dummy argument is a view of some other object, with any bounds that its procedure likes.
+        let is_view = local.is_parameter && scope.unit.is_fortran();
+        let is_object = !is_view && (local.is_fixed || matches!(type_, Type::Array(_)));
+        measure(local.name.filter(|_| is_object)?, local.locate(context)?.address()?, type_, context)
+    };
+    let locals =
+        scope.functions.iter().flat_map(|function| function.locals.iter().map(move |it| (function, it)));
+    let objects: Vec<_> = locals.filter_map(|(function, local)| Some((function, object(local)?))).collect();
+    let (function, (extent, name)) = objects.iter().find(|(_, it)| it.0.contains(&address))?;
+    // Variables that overlap share a slot or are equivalenced, and the address could be either's.
+    let mut overlapping = objects.iter().filter(|(_, it)| it.0.start < extent.end && extent.start < it.0.end);
+    let is_certain = overlapping.all(|(_, it)| it.0 == *extent) && extent.end <= frame(&call).end;
+    is_certain.then(|| (extent.clone(), qualify(name.clone(), function, innermost.site)))
+}
+
+fn measure(name: &str, address: u64, type_: &Type, context: Context) -> Option<(Range<u64>, Name)> {
+    let layout = match type_ {
+        Type::Array(array) if array.data.is_some() => return None,
+        Type::Array(array) => Some(array.layout(address, context).0),
+        _ => None,
+    };
+    let size = layout.as_ref().map_or(type_.size(), |it| it.size())?;
+    Some((address..address.checked_add(size)?, Name { text: name.into(), layout }))
+}

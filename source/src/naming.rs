@@ -1,0 +1,200 @@
+//! Chooses a name for memory. Often several are true, so those nearest to the directive are tried first.
+
+use std::ops::Range;
+
+use crate::call::{Call, Site};
+use crate::dwarf::expression::Location;
+use crate::dwarf::index::Static;
+use crate::dwarf::scope::{Function, Local, Scope};
+use crate::dwarf::types::Type;
+use crate::process::symbols::{self, Symbol};
+use crate::process::{Process, loader::Object};
+use crate::search::Search;
+use crate::statement::Statement;
+use crate::{Frame, Name};
+
+/// How many members a name may go through, if the statement spells them out and if not.
+const SPELT_MEMBERS: u32 = 8;
+const GUESSED_MEMBERS: u32 = 3;
+
+/// The variable that some host memory is, in the terms of the call that maps it.
+///
+/// The range may be empty, or run past the variable's end. There is no name for GCC's temporaries, or
+/// where the optimiser has left no trace of the variable. Without `-g`, only static variables have one.
+pub fn name(frame: Frame, range: Range<usize>) -> Option<Name> {
+    let (process, range) = (Process::now(), range.start as u64..range.end as u64);
+    let call = Call::new(&process, frame.into());
+    let in_scope = |find: fn(&Candidates, &Call, &Range<u64>) -> Option<Name>| {
+        let call = call.as_ref()?;
+        find(Candidates::at(call.site)?, call, &range)
+    };
+    in_scope(Candidates::directly)
+        .or_else(|| static_variable(&process, &range))
+        .or_else(|| in_scope(Candidates::through_members))
+        .or_else(|| in_callers(call?, &range))
+}
+
+/// The static variable that holds a host address, such as one in `declare target`.
+pub fn variable_at(address: usize) -> Option<Name> {
+    static_variable(&Process::now(), &(address as u64..address as u64))
+}
+
+#[derive(Clone, Copy)]
+enum Variable {
+    Local(&'static Local),
+    Static(&'static Static),
+}
+
+impl Variable {
+    fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Local(local) => local.name,
+            Self::Static(it) => Some(it.name),
+        }
+    }
+
+    fn type_(self) -> &'static Type {
+        match self {
+            Self::Local(local) => local.type_.get(),
+            Self::Static(it) => it.type_.get(),
+        }
+    }
+
+    fn search(self, search: &Search, is_mentioned: bool) -> Option<Name> {
+        let (name, type_, context) = (self.name()?, self.type_(), search.context);
+        let local = match self {
+            Self::Local(local) => local,
+            Self::Static(it) => {
+                return search.variable(name, &Location::Memory(it.address), type_, it.is_fortran);
+            }
+        };
+        let is_fortran = context.call?.site.scope()?.unit.is_fortran();
+        let is_at_home = local.is_fixed || is_mentioned || is_fortran && local.is_parameter;
+        let at = match type_ {
+            Type::Scalar { .. } if !is_at_home => return None,
+            Type::Pointer(_) | Type::Reference(_) if !is_at_home => {
+                Location::Value(local.locate(context)?.read(context.process, 8)? as u64)
+            }
+            _ => local.locate(context)?,
+        };
+        search.variable(name, &at, type_, is_fortran)
+    }
+}
+
+/// The variables that a call may be about, with the likeliest first.
+pub struct Candidates {
+    statement: Option<Statement>,
+    /// The locals, and the static variables that the source mentions nearby.
+    near: Vec<Variable>,
+    /// How many of those the statement mentions, and how many the statement or its region does.
+    in_statement: usize,
+    in_region: usize,
+    /// The other static variables that can lead elsewhere.
+    far: Vec<Variable>,
+}
+
+impl Candidates {
+    fn at(site: &'static Site) -> Option<&'static Self> {
+        let scope = site.scope()?;
+        Some(site.candidates.get_or_init(|| Self::new(scope)))
+    }
+
+    fn new(scope: &'static Scope) -> Self {
+        let (unit, is_fortran) = (scope.unit, scope.unit.is_fortran());
+        let statement = scope.line.as_ref().and_then(|it| Statement::read(&it.path, it.number, is_fortran));
+        // A C file declares the variables that it uses, but a Fortran file only names their modules.
+        let statics: Vec<_> = match unit.object.debug_info().filter(|_| is_fortran) {
+            Some(all) => {
+                all.statics().iter().copied().filter(|it| it.is_fortran).map(Variable::Static).collect()
+            }
+            None => unit.index().statics.iter().map(Variable::Static).collect(),
+        };
+        let distance = |it: &Variable| statement.as_ref()?.distance_to(it.name()?);
+        let is_in_statement = |it: &Variable| {
+            it.name()
+                .zip(statement.as_ref())
+                .is_some_and(|(name, text)| name == "this" || text.mentions(name))
+        };
+        let (statics, mut far): (Vec<_>, Vec<_>) = statics.into_iter().partition(|it| distance(it).is_some());
+        far.retain(|it| can_point(it.type_()));
+
+        let locals = scope.functions.iter().take(1).flat_map(|it| &it.locals).filter(|it| it.name.is_some());
+        let mut near: Vec<_> = locals.map(Variable::Local).chain(statics).collect();
+        // Where the source does not decide, an object's own name is better than a pointer's.
+        near.sort_by_cached_key(|it| {
+            (!is_in_statement(it), distance(it).unwrap_or(usize::MAX), it.type_().is_pointer())
+        });
+        let in_statement = near.partition_point(is_in_statement);
+        let in_region = near.partition_point(|it| is_in_statement(it) || distance(it).is_some());
+        Self { statement, near, in_statement, in_region, far }
+    }
+
+    fn directly(&self, call: &Call, range: &Range<u64>) -> Option<Name> {
+        let spelt = Search::new(call.into(), range.clone(), self.statement.as_ref(), SPELT_MEMBERS);
+        let found = self.near[..self.in_statement].iter().find_map(|it| it.search(&spelt, true));
+        found.or_else(|| self.among_near(&Search::new(call.into(), range.clone(), None, 0)))
+    }
+
+    fn through_members(&self, call: &Call, range: &Range<u64>) -> Option<Name> {
+        [1, GUESSED_MEMBERS].into_iter().find_map(|members| {
+            let search = Search::new(call.into(), range.clone(), None, members);
+            self.among_near(&search).or_else(|| self.far.iter().find_map(|it| it.search(&search, false)))
+        })
+    }
+
+    fn among_near(&self, search: &Search) -> Option<Name> {
+        self.near.iter().enumerate().find_map(|(rank, it)| it.search(search, rank < self.in_region))
+    }
+}
+
+fn can_point(type_: &Type) -> bool {
+    match type_ {
+        Type::Scalar { .. } => false,
+        Type::Array(array) => array.data.is_some() || !matches!(array.element.get(), Type::Scalar { .. }),
+        _ => true,
+    }
+}
+
+fn in_callers(innermost: Call, range: &Range<u64>) -> Option<Name> {
+    innermost.stack().find_map(|call| {
+        let functions = call.site.scope()?.functions.iter();
+        functions.skip(usize::from(call.cfa == innermost.cfa)).find_map(|function| {
+            let found = [0, GUESSED_MEMBERS].into_iter().find_map(|members| {
+                let search = Search::new((&call).into(), range.clone(), None, members);
+                function.locals.iter().find_map(|it| Variable::Local(it).search(&search, false))
+            });
+            Some(qualify(found?, function, innermost.site))
+        })
+    })
+}
+
+/// Puts the function before a name that means something else, or nothing, at `site`.
+pub fn qualify(name: Name, function: &Function, site: &Site) -> Name {
+    let own = site.scope().and_then(|it| it.functions.first());
+    let is_outlined = site.scope().is_some_and(|it| it.is_outlined);
+    let is_own =
+        own.is_some_and(|own| std::ptr::eq(own, function) || is_outlined && own.name == function.name);
+    if is_own { name } else { name.after("::").after(&function.name) }
+}
+
+fn static_variable(process: &Process, range: &Range<u64>) -> Option<Name> {
+    let object = process.object_at(range.start)?;
+    let symbol = object.symbols().at(range.start).filter(|it| it.is_data)?;
+    let search = Search::new(process.into(), range.clone(), None, SPELT_MEMBERS);
+    let mut inside = statics_in(object, symbol).iter().rev().filter(|it| it.address <= range.start);
+    inside.find_map(|it| Variable::Static(it).search(&search, false)).or_else(|| symbol_name(object, symbol))
+}
+
+/// There are several in a common block, or with `equivalence`.
+pub fn statics_in(object: &'static Object, symbol: &Symbol) -> &'static [&'static Static] {
+    let all = object.debug_info().map_or(&[][..], |it| it.statics());
+    let [first, end] =
+        [symbol.extent.start, symbol.extent.end].map(|at| all.partition_point(|it| it.address < at));
+    &all[first..end]
+}
+
+pub fn symbol_name(object: &'static Object, symbol: &Symbol) -> Option<Name> {
+    let block = object.debug_info().and_then(|it| it.common_block(symbol.name));
+    let text = block.map(|name| format!("/{name}/")).or_else(|| symbols::variable_name(symbol.name))?;
+    Some(Name { text, layout: None })
+}

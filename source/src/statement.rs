@@ -1,0 +1,154 @@
+//! The text of the directive or statement that makes a call.
+//!
+//! The file may have changed since it was compiled, and has not been preprocessed. So the text only
+//! chooses among names that the addresses bear out, and never gives one by itself.
+
+use std::fs;
+use std::path::Path;
+
+/// How many lines after a directive are taken for its region, whose variables it maps implicitly.
+const REGION_LINES: usize = 40;
+/// Also bounds the nesting of parentheses.
+const LONGEST_SUBSCRIPT: usize = 32;
+
+pub struct Statement {
+    /// gfortran puts a continued directive on its last line, and this is the first.
+    pub first_line: u32,
+    /// Names, numbers and single signs: the statement's own, and then its region's.
+    tokens: Vec<String>,
+    own_tokens: usize,
+}
+
+impl Statement {
+    pub fn read(path: &Path, line: u32, is_fortran: bool) -> Option<Self> {
+        let text = path.is_file().then(|| fs::read(path).ok())??;
+        Self::new(&String::from_utf8_lossy(&text), line, is_fortran)
+    }
+
+    fn new(text: &str, line: u32, is_fortran: bool) -> Option<Self> {
+        let lines: Vec<_> = text.lines().collect();
+        let at = (line as usize).checked_sub(1).filter(|&at| at < lines.len())?;
+        let continues = |&next: &usize| is_continued(lines[next - 1], lines[next]);
+        let first = at - (1..=at).rev().take_while(continues).count();
+        let end = at + 1 + (at + 1..lines.len()).take_while(continues).count();
+        let split = |line: &&str| match is_fortran {
+            true => tokens(&line.to_lowercase()),
+            false => tokens(line),
+        };
+        let mut tokens: Vec<_> = lines[first..end].iter().flat_map(split).collect();
+        let own_tokens = tokens.len();
+        tokens.extend(lines[end..].iter().take(REGION_LINES).flat_map(split));
+        Some(Self { first_line: first as u32 + 1, tokens, own_tokens })
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        self.tokens[..self.own_tokens].iter().any(|it| it == name)
+    }
+
+    /// How soon the statement or its region has this name, other than as a member.
+    pub fn distance_to(&self, name: &str) -> Option<usize> {
+        let is_member = |before: &[String]| match before {
+            [.., minus, greater] if minus == "-" && greater == ">" => true,
+            _ => before.last().is_some_and(|it| it == "." || it == "%"),
+        };
+        (0..self.tokens.len()).find(|&at| self.tokens[at] == name && !is_member(&self.tokens[..at]))
+    }
+
+    /// The subscripts and lower bounds that directly follow `name`, as far as `variable` gives their terms.
+    pub fn subscripts<'a>(
+        &'a self,
+        name: &'a str,
+        variable: &'a dyn Fn(&str) -> Option<i64>,
+    ) -> impl Iterator<Item = i64> {
+        let own = &self.tokens[..self.own_tokens];
+        (2..own.len())
+            .filter(move |&at| own[at - 2] == name && ["[", "("].contains(&&*own[at - 1]))
+            .filter_map(move |at| {
+                Arithmetic { rest: &own[at..own.len().min(at + LONGEST_SUBSCRIPT)], variable }.sum()
+            })
+    }
+}
+
+fn is_continued(line: &str, next: &str) -> bool {
+    let has_sentinel = |line: &str| {
+        let start = line.trim_start().get(..5).unwrap_or_default().to_lowercase();
+        start.strip_prefix(['!', 'c', '*']).is_some_and(|rest| rest == "$omp" || rest == "$acc")
+    };
+    if !has_sentinel(line) {
+        return line.trim_end().ends_with('\\');
+    }
+    let is_free_form =
+        line.trim_start()[5..].split('!').next().is_some_and(|it| it.trim_end().ends_with('&'));
+    let is_fixed_form =
+        !next.starts_with([' ', '\t']) && next.get(5..6).is_some_and(|it| !" \t0".contains(it));
+    has_sentinel(next) && (is_free_form || is_fixed_form)
+}
+
+fn tokens(line: &str) -> Vec<String> {
+    let is_word = |it: char| it.is_alphanumeric() || it == '_';
+    let letters: Vec<_> = line.chars().collect();
+    let all = letters.chunk_by(|&a, &b| is_word(a) && is_word(b));
+    all.filter(|it| !it[0].is_whitespace()).map(String::from_iter).collect()
+}
+
+/// Reads an integer expression as far as it goes.
+struct Arithmetic<'a> {
+    rest: &'a [String],
+    variable: &'a dyn Fn(&str) -> Option<i64>,
+}
+
+impl Arithmetic<'_> {
+    fn sum(&mut self) -> Option<i64> {
+        self.fold(Self::product, [("+", i64::checked_add), ("-", i64::checked_sub)])
+    }
+
+    fn product(&mut self) -> Option<i64> {
+        self.fold(Self::term, [("*", i64::checked_mul), ("/", i64::checked_div)])
+    }
+
+    fn term(&mut self) -> Option<i64> {
+        match self.rest.split_off_first()?.as_str() {
+            "(" => self.sum().filter(|_| self.rest.split_off_first().is_some_and(|it| it == ")")),
+            "-" => self.term()?.checked_neg(),
+            word => word.parse().ok().or_else(|| (self.variable)(word)),
+        }
+    }
+
+    fn fold(&mut self, operand: fn(&mut Self) -> Option<i64>, operators: [Operator; 2]) -> Option<i64> {
+        let mut value = operand(self)?;
+        while let Some((_, apply)) =
+            operators.iter().find(|it| self.rest.first().is_some_and(|next| next == it.0))
+        {
+            self.rest = &self.rest[1..];
+            value = apply(value, operand(self)?)?;
+        }
+        Some(value)
+    }
+}
+
+type Operator = (&'static str, fn(i64, i64) -> Option<i64>);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_continued_directive_is_read_whole() {
+        let free = "x = 1\n  !$omp target map(A) & ! why\n  !$OMP map(b)\nc = 1";
+        let fixed = "c$acc wait\nc$acc data copy(a,\nc$acc& b)\nc$acc update self(c)";
+        let c = "x = 1;\n#pragma omp target map(a) \\\n map(b)\nc = 1;";
+        for (text, line) in [free, fixed, c].into_iter().flat_map(|text| [(text, 2), (text, 3)]) {
+            let statement = Statement::new(text, line, text != c).unwrap();
+            assert_eq!(statement.first_line, 2);
+            assert_eq!(["a", "b", "c"].map(|it| statement.mentions(it)), [true, true, text == fixed]);
+        }
+    }
+
+    #[test]
+    fn lower_bounds_are_evaluated() {
+        let text = "map(x[(i + 1) * 4 - 2:n], x[:n], x[N:1], x[i / 0:1], v->x[-i:1], y[7:1])";
+        let statement = Statement::new(text, 1, false).unwrap();
+        let variable = |name: &str| (name == "i").then_some(3);
+        assert_eq!(statement.subscripts("x", &variable).collect::<Vec<_>>(), [14, -3]);
+    }
+}
