@@ -4,6 +4,8 @@ use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use gompx_source::Name;
+
 use super::{Item, Part};
 
 /// Before the call, `action` is final, and so are the copies and the release of any call but a region.
@@ -84,7 +86,7 @@ pub struct Origin {
     /// As in [`Item::number`].
     pub number: usize,
     /// It is looked up only for a mapping that outlasts its call, or that is logged.
-    pub variable: OnceLock<String>,
+    pub variable: OnceLock<Name>,
 }
 
 impl Outcome {

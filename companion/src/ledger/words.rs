@@ -1,6 +1,9 @@
 //! How messages name items, mappings and places.
 
 use std::ffi::CStr;
+use std::ops::Range;
+
+use gompx_source::Name;
 
 use super::{Action, Item, Mapping, Outcome, Part};
 use crate::observe::Call;
@@ -16,7 +19,7 @@ pub fn name_new_mappings(call: &Call, outcomes: &[Outcome]) {
 }
 
 /// A descriptor or a pointer goes by the name of its data, which comes before it.
-fn variable(call: &Call, outcomes: &[Outcome], item: &Item) -> Option<String> {
+fn variable(call: &Call, outcomes: &[Outcome], item: &Item) -> Option<Name> {
     let data = || {
         let first = outcomes.partition_point(|other| other.item.number < item.number);
         outcomes.get(first).map(|it| &it.item).filter(|it| it.number == item.number && it.part == Part::Data)
@@ -39,27 +42,24 @@ pub fn item(call: &Call, outcomes: &[Outcome], outcome: &Outcome) -> String {
         Some(known) if outcome.action == Action::Created => Some(known.clone()),
         _ => variable(call, outcomes, &outcome.item).or(known.cloned()),
     };
-    part_of(part, name.as_deref(), number, host.start)
+    part_of(part, name.as_ref(), number, host)
 }
 
 /// The variable that a mapping was made for.
 pub fn mapped_item(call: &Call, mapping: &Mapping) -> String {
+    let host = &mapping.host;
     match &mapping.origin {
-        Some(origin) => {
-            part_of(origin.part, origin.variable.get().map(String::as_str), origin.number, mapping.host.start)
-        }
-        None => part_of(
-            Part::Data,
-            source::variable(call, mapping.host.clone()).as_deref(),
-            1,
-            mapping.host.start,
-        ),
+        Some(origin) => part_of(origin.part, origin.variable.get(), origin.number, host),
+        None => part_of(Part::Data, source::variable(call, host.clone()).as_ref(), 1, host),
     }
 }
 
-fn part_of(part: Part, name: Option<&str>, number: usize, address: usize) -> String {
-    let name =
-        name.map_or_else(|| format!("item {} at {address:#x}", number.max(1)), |name| format!("'{name}'"));
+fn part_of(part: Part, name: Option<&Name>, number: usize, host: &Range<usize>) -> String {
+    let name = match name {
+        Some(name) if part == Part::Data => format!("'{}'", name.section(host.clone())),
+        Some(name) => format!("'{name}'"),
+        None => format!("item {} at {:#x}", number.max(1), host.start),
+    };
     match part {
         Part::Data | Part::Lookup => name,
         Part::Descriptor => format!("the array descriptor of {name}"),

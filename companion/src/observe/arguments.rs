@@ -6,6 +6,8 @@
 use std::arch::naked_asm;
 use std::ffi::c_int;
 
+use gompx_source::SAVED_REGISTERS;
+
 use crate::maps::{Columns, List};
 
 const IN_REGISTERS: usize = if cfg!(target_arch = "x86_64") { 6 } else { 8 };
@@ -13,6 +15,8 @@ const IN_REGISTERS: usize = if cfg!(target_arch = "x86_64") { 6 } else { 8 };
 /// What [`entry`] saves on the stack. The caller's stack pointer is the address just past it.
 #[repr(C)]
 pub struct Saved {
+    /// The callee-saved registers, and any padding that keeps the stack aligned.
+    pub kept: [usize; SAVED_REGISTERS.next_multiple_of(2)],
     registers: [usize; IN_REGISTERS],
     pub frame_pointer: usize,
     pub return_address: usize,
@@ -26,6 +30,7 @@ pub unsafe extern "C" fn entry() {
         ".cfi_startproc",
         "push rbp", ".cfi_def_cfa_offset 16", ".cfi_offset rbp, -16", "mov rbp, rsp", ".cfi_def_cfa_register rbp",
         "push r9", "push r8", "push rcx", "push rdx", "push rsi", "push rdi",
+        "push rax", "push r15", "push r14", "push r13", "push r12", "push rbx",
         "mov rdi, rsp", "call {observe}",
         "leave", ".cfi_def_cfa rsp, 8", "ret",
         ".cfi_endproc",
@@ -41,8 +46,11 @@ pub unsafe extern "C" fn entry() {
         "sub sp, sp, #80", ".cfi_def_cfa_offset 80",
         "stp x29, x30, [sp, #64]", ".cfi_offset x29, -16", ".cfi_offset x30, -8", "add x29, sp, #64",
         "stp x0, x1, [sp]", "stp x2, x3, [sp, #16]", "stp x4, x5, [sp, #32]", "stp x6, x7, [sp, #48]",
+        "sub sp, sp, #80", ".cfi_def_cfa_offset 160",
+        "stp x19, x20, [sp]", "stp x21, x22, [sp, #16]", "stp x23, x24, [sp, #32]",
+        "stp x25, x26, [sp, #48]", "stp x27, x28, [sp, #64]",
         "mov x0, sp", "bl {observe}",
-        "ldp x29, x30, [sp, #64]", "add sp, sp, #80",
+        "ldp x29, x30, [sp, #144]", "add sp, sp, #160",
         ".cfi_def_cfa_offset 0", ".cfi_restore x29", ".cfi_restore x30", "ret",
         ".cfi_endproc",
         observe = sym super::intercepted,
@@ -52,63 +60,34 @@ pub unsafe extern "C" fn entry() {
 /// Calls `function` with the `count` words, which fill the registers and an even number of stack slots.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
+#[rustfmt::skip]
 unsafe extern "C" fn call_with(function: *const (), words: *const usize, count: usize) -> usize {
     naked_asm!(
         ".cfi_startproc",
-        "push rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
+        "push rbp", ".cfi_def_cfa_offset 16", ".cfi_offset rbp, -16", "mov rbp, rsp", ".cfi_def_cfa_register rbp",
         "mov r11, rdi",
-        "2:",
-        "push qword ptr [rsi + 8 * rdx - 8]",
-        "dec rdx",
-        "jnz 2b",
-        "pop rdi",
-        "pop rsi",
-        "pop rdx",
-        "pop rcx",
-        "pop r8",
-        "pop r9",
-        "xor eax, eax",
-        "call r11",
-        "leave",
-        ".cfi_def_cfa rsp, 8",
-        "ret",
+        "2:", "push qword ptr [rsi + 8 * rdx - 8]", "dec rdx", "jnz 2b",
+        "pop rdi", "pop rsi", "pop rdx", "pop rcx", "pop r8", "pop r9",
+        "xor eax, eax", "call r11",
+        "leave", ".cfi_def_cfa rsp, 8", "ret",
         ".cfi_endproc",
     )
 }
 
 #[cfg(target_arch = "aarch64")]
 #[unsafe(naked)]
+#[rustfmt::skip]
 unsafe extern "C" fn call_with(function: *const (), words: *const usize, count: usize) -> usize {
     naked_asm!(
         ".cfi_startproc",
-        "stp x29, x30, [sp, #-16]!",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset x29, -16",
-        ".cfi_offset x30, -8",
-        "mov x29, sp",
-        ".cfi_def_cfa_register x29",
-        "mov x16, x0",
-        "add x9, x1, x2, lsl #3",
-        "2:",
-        "ldp x10, x11, [x9, #-16]!",
-        "stp x10, x11, [sp, #-16]!",
-        "cmp x9, x1",
-        "b.ne 2b",
-        "ldp x0, x1, [sp], #16",
-        "ldp x2, x3, [sp], #16",
-        "ldp x4, x5, [sp], #16",
-        "ldp x6, x7, [sp], #16",
+        "stp x29, x30, [sp, #-16]!", ".cfi_def_cfa_offset 16", ".cfi_offset x29, -16", ".cfi_offset x30, -8",
+        "mov x29, sp", ".cfi_def_cfa_register x29",
+        "mov x16, x0", "add x9, x1, x2, lsl #3",
+        "2:", "ldp x10, x11, [x9, #-16]!", "stp x10, x11, [sp, #-16]!", "cmp x9, x1", "b.ne 2b",
+        "ldp x0, x1, [sp], #16", "ldp x2, x3, [sp], #16", "ldp x4, x5, [sp], #16", "ldp x6, x7, [sp], #16",
         "blr x16",
-        "mov sp, x29",
-        "ldp x29, x30, [sp], #16",
-        ".cfi_def_cfa sp, 0",
-        ".cfi_restore x29",
-        ".cfi_restore x30",
-        "ret",
+        "mov sp, x29", "ldp x29, x30, [sp], #16",
+        ".cfi_def_cfa sp, 0", ".cfi_restore x29", ".cfi_restore x30", "ret",
         ".cfi_endproc",
     )
 }
@@ -209,7 +188,8 @@ mod tests {
             let mut given = given.into_iter().chain(1..);
             let registers = std::array::from_fn(|_| given.next().unwrap());
             let on_stack = std::array::from_fn(|_| given.next().unwrap());
-            let stack = Stack(Saved { registers, frame_pointer: 0, return_address: 0 }, on_stack);
+            let stack =
+                Stack(Saved { kept: [0; _], registers, frame_pointer: 0, return_address: 0 }, on_stack);
             // SAFETY: `stack` is laid out as a call of `snprintf` with that many numbers.
             let written = unsafe {
                 let mut arguments = Arguments::new((&raw const stack).cast());

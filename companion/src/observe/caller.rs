@@ -3,8 +3,15 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
+use gompx_source::{Frame, SAVED_REGISTERS};
+
 /// DWARF's number for `rbp` or `x29`.
 const FRAME_POINTER: c_int = if cfg!(target_arch = "x86_64") { 6 } else { 29 };
+/// The same for the other callee-saved registers.
+#[cfg(target_arch = "x86_64")]
+const SAVED: [c_int; SAVED_REGISTERS] = [3, 12, 13, 14, 15];
+#[cfg(target_arch = "aarch64")]
+const SAVED: [c_int; SAVED_REGISTERS] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28];
 const GO_ON: c_int = 0;
 const STOP: c_int = 4;
 
@@ -26,6 +33,14 @@ pub struct Caller {
     pub stack_pointer: usize,
     /// `rbp` or `x29`, whatever the caller uses it for.
     pub frame_pointer: usize,
+    /// The other callee-saved registers, where optimised code keeps its pointers.
+    pub saved: [usize; SAVED_REGISTERS],
+}
+
+impl From<Caller> for Frame {
+    fn from(Caller { return_address, stack_pointer, frame_pointer, saved }: Caller) -> Self {
+        Self { return_address, stack_pointer, frame_pointer, saved: Some(saved) }
+    }
 }
 
 #[repr(C)]
@@ -47,9 +62,14 @@ impl Caller {
             {
                 return GO_ON;
             }
-            // SAFETY: the seam's entry has saved the register, so the unwinder knows where it is.
-            let frame_pointer = unsafe { _Unwind_GetGR(frame, FRAME_POINTER) };
-            search.caller = Caller { return_address, stack_pointer, frame_pointer };
+            // SAFETY: the unwinder knows where every callee-saved register is.
+            let read = |register| unsafe { _Unwind_GetGR(frame, register) };
+            search.caller = Caller {
+                return_address,
+                stack_pointer,
+                frame_pointer: read(FRAME_POINTER),
+                saved: SAVED.map(read),
+            };
             STOP
         }
         let mut search = Search { caller: self, start: library.start, end: library.end };

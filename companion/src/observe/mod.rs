@@ -110,8 +110,9 @@ unsafe extern "C" fn intercepted(saved: *const Saved) -> usize {
     // SAFETY: the entry point has saved the arguments of a call of `function`.
     unsafe {
         let mut arguments = Arguments::new(saved);
-        let Saved { frame_pointer, return_address, .. } = *saved;
-        let caller = Caller { return_address, stack_pointer: arguments.stack_pointer(), frame_pointer };
+        let Saved { kept, frame_pointer, return_address, .. } = *saved;
+        let (stack_pointer, saved) = (arguments.stack_pointer(), std::array::from_fn(|index| kept[index]));
+        let caller = Caller { return_address, stack_pointer, frame_pointer, saved };
         let decode = if openmp::is_observed(function) { openmp::decode } else { openacc::decode };
         let mut call = decode(function, &mut arguments);
         (call.caller, call.list_address) = (caller.outside(&served().extent), arguments.list_address());

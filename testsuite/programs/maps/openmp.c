@@ -6,9 +6,8 @@
 
 enum { N = 100 };
 
-#pragma omp declare target
 double table[N];
-#pragma omp end declare target
+#pragma omp declare target(table)
 
 double x[N], y[N], unmapped[N];
 

@@ -22,6 +22,7 @@ mod large_copies;
 mod linking;
 mod loading;
 mod mapping_checker;
+mod mapping_log;
 mod nvidia;
 mod openacc;
 mod openmp;
