@@ -73,6 +73,14 @@ impl<'a> Call<'a> {
             .filter(move |it| is_users(it.site.object))
     }
 
+    /// Whether this is the address of one of the tables that GCC builds for a construct.
+    pub fn is_table(&self, address: u64) -> bool {
+        self.site.scope().is_some_and(|scope| {
+            matches!(scope.callee, Some(Callee::Declared(name)) if name.starts_with("GOMP_") || name.starts_with("GOACC_"))
+                && scope.arguments.iter().any(|(_, value)| value.value(self.into()) == Some(address))
+        })
+    }
+
     /// What an argument register held when this function was entered, if the caller can still tell.
     pub fn entry_value(&self, register: Register, depth: u32) -> Option<u64> {
         let caller = self.stack().nth(1).filter(|it| Some(it.registers.stack_pointer) == self.cfa)?;

@@ -53,11 +53,6 @@ fn on_stack(innermost: Call, address: u64) -> Option<(Range<u64>, Name)> {
 }
 
 fn measure(name: &str, address: u64, type_: &Type, context: Context) -> Option<(Range<u64>, Name)> {
-    let layout = match type_ {
-        Type::Array(array) if array.data.is_some() => return None,
-        Type::Array(array) => Some(array.layout(address, context).0),
-        _ => None,
-    };
-    let size = layout.as_ref().map_or(type_.size(), |it| it.size())?;
+    let (size, layout) = type_.measure(address, context)?;
     Some((address..address.checked_add(size)?, Name { text: name.into(), layout }))
 }

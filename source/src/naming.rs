@@ -10,7 +10,7 @@ use crate::dwarf::types::Type;
 use crate::process::symbols::{self, Symbol};
 use crate::process::{Process, loader::Object};
 use crate::search::Search;
-use crate::statement::Statement;
+use crate::statement::{Statement, Text};
 use crate::{Frame, Name};
 
 /// How many members a name may go through, if the statement spells them out and if not.
@@ -42,20 +42,22 @@ pub fn variable_at(address: usize) -> Option<Name> {
 #[derive(Clone, Copy)]
 enum Variable {
     Local(&'static Local),
+    /// One that has no value yet. Its memory may well hold the address that some other variable has.
+    Unset(&'static Local),
     Static(&'static Static),
 }
 
 impl Variable {
     fn name(self) -> Option<&'static str> {
         match self {
-            Self::Local(local) => local.name,
+            Self::Local(local) | Self::Unset(local) => local.name,
             Self::Static(it) => Some(it.name),
         }
     }
 
     fn type_(self) -> &'static Type {
         match self {
-            Self::Local(local) => local.type_.get(),
+            Self::Local(local) | Self::Unset(local) => local.type_.get(),
             Self::Static(it) => it.type_.get(),
         }
     }
@@ -63,12 +65,13 @@ impl Variable {
     fn search(self, search: &Search, is_mentioned: bool) -> Option<Name> {
         let (name, type_, context) = (self.name()?, self.type_(), search.context);
         let local = match self {
-            Self::Local(local) => local,
+            Self::Local(local) | Self::Unset(local) => local,
             Self::Static(it) => {
                 return search.variable(name, &Location::Memory(it.address), type_, it.is_fortran);
             }
         };
-        let is_fortran = context.call?.site.scope()?.unit.is_fortran();
+        let call = context.call?;
+        let is_fortran = call.site.scope()?.unit.is_fortran();
         let is_at_home = local.is_fixed || is_mentioned || is_fortran && local.is_parameter;
         let at = match type_ {
             Type::Scalar { .. } if !is_at_home => return None,
@@ -77,7 +80,13 @@ impl Variable {
             }
             _ => local.locate(context)?,
         };
-        search.variable(name, &at, type_, is_fortran)
+        if let Self::Unset(_) = self {
+            let (address, size) = at.address().and_then(|it| Some((it, type_.measure(it, context)?.0)))?;
+            (search.range.start.checked_sub(address)? < size).then_some(())?;
+        }
+        // A variable that the optimiser finds unused can share its slot with the table of the mapped addresses.
+        let is_table = || local.is_fixed && at.address().is_some_and(|it| call.is_table(it));
+        search.variable(name, &at, type_, is_fortran).filter(|_| !is_table())
     }
 }
 
@@ -95,13 +104,14 @@ pub struct Candidates {
 
 impl Candidates {
     fn at(site: &'static Site) -> Option<&'static Self> {
-        let scope = site.scope()?;
+        let scope = site.scope().filter(|it| it.own_function().is_some())?;
         Some(site.candidates.get_or_init(|| Self::new(scope)))
     }
 
     fn new(scope: &'static Scope) -> Self {
         let (unit, is_fortran) = (scope.unit, scope.unit.is_fortran());
-        let statement = scope.line.as_ref().and_then(|it| Statement::read(&it.path, it.number, is_fortran));
+        let text = scope.line.as_ref().and_then(|it| Some((Text::read(&it.path, is_fortran)?, it.number)));
+        let statement = text.as_ref().and_then(|(text, line)| Statement::new(text, *line));
         // A C file declares the variables that it uses, but a Fortran file only names their modules.
         let statics: Vec<_> = match unit.object.debug_info().filter(|_| is_fortran) {
             Some(all) => {
@@ -118,8 +128,13 @@ impl Candidates {
         let (statics, mut far): (Vec<_>, Vec<_>) = statics.into_iter().partition(|it| distance(it).is_some());
         far.retain(|it| can_point(it.type_()));
 
-        let locals = scope.functions.iter().take(1).flat_map(|it| &it.locals).filter(|it| it.name.is_some());
-        let mut near: Vec<_> = locals.map(Variable::Local).chain(statics).collect();
+        let locals = scope.functions.iter().take(1).flat_map(|it| &it.locals).filter_map(|local| {
+            let (name, declared) = (local.name?, local.line.filter(|_| !is_fortran && !local.is_parameter));
+            let is_unset =
+                text.as_ref().zip(declared).is_some_and(|((text, line), at)| text.is_unset(name, at, *line));
+            Some(if is_unset { Variable::Unset(local) } else { Variable::Local(local) })
+        });
+        let mut near: Vec<_> = locals.chain(statics).collect();
         // Where the source does not decide, an object's own name is better than a pointer's.
         near.sort_by_cached_key(|it| {
             (!is_in_statement(it), distance(it).unwrap_or(usize::MAX), it.type_().is_pointer())
@@ -158,7 +173,8 @@ fn can_point(type_: &Type) -> bool {
 fn in_callers(innermost: Call, range: &Range<u64>) -> Option<Name> {
     innermost.stack().find_map(|call| {
         let functions = call.site.scope()?.functions.iter();
-        functions.skip(usize::from(call.cfa == innermost.cfa)).find_map(|function| {
+        let is_searched = |it: &Function| call.cfa == innermost.cfa && is_own(it, innermost.site);
+        functions.filter(|it| !is_searched(it)).find_map(|function| {
             let found = [0, GUESSED_MEMBERS].into_iter().find_map(|members| {
                 let search = Search::new((&call).into(), range.clone(), None, members);
                 function.locals.iter().find_map(|it| Variable::Local(it).search(&search, false))
@@ -168,13 +184,17 @@ fn in_callers(innermost: Call, range: &Range<u64>) -> Option<Name> {
     })
 }
 
+/// A region counts as part of the function that it was outlined from.
+fn is_own(function: &Function, site: &Site) -> bool {
+    let own = site.scope().and_then(|scope| Some((scope.own_function()?, scope.is_outlined)));
+    own.is_some_and(|(own, is_outlined)| {
+        std::ptr::eq(own, function) || is_outlined && own.name == function.name
+    })
+}
+
 /// Puts the function before a name that means something else, or nothing, at `site`.
 pub fn qualify(name: Name, function: &Function, site: &Site) -> Name {
-    let own = site.scope().and_then(|it| it.functions.first());
-    let is_outlined = site.scope().is_some_and(|it| it.is_outlined);
-    let is_own =
-        own.is_some_and(|own| std::ptr::eq(own, function) || is_outlined && own.name == function.name);
-    if is_own { name } else { name.after("::").after(&function.name) }
+    if is_own(function, site) { name } else { name.after("::").after(&function.name) }
 }
 
 fn static_variable(process: &Process, range: &Range<u64>) -> Option<Name> {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use crate::call::Site;
 use crate::dwarf::lines::Line;
-use crate::dwarf::scope::{Callee, tail_calls};
+
 use crate::process::Process;
 use crate::process::symbols::demangle;
-use crate::statement::Statement;
+use crate::statement::Text;
 
 /// Shown as `solver.c:42`; without `-g` as `main+0x4f (solver)`; and without symbols as `solver+0x11a9`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,7 +40,7 @@ pub fn place(return_address: usize) -> Place {
     let Some(object) = Process::now().object_at(pc) else { return Place::nowhere(return_address) };
     let site = object.site(pc);
     let find = || {
-        let address = tail_call(site).unwrap_or(address);
+        let address = site.scope().and_then(|it| it.tail_call).unwrap_or(address);
         let site = object.site(address.wrapping_sub(1));
         Place::new(site, address, object.debug_info().and_then(|it| it.unit_at(site.pc)?.line_at(site.pc)))
     };
@@ -64,14 +64,6 @@ pub fn place_of_function(address: usize) -> Place {
     site.place_of_function.get_or_init(find).clone()
 }
 
-/// A function that ends by jumping into libgomp leaves its caller's return address. If the site calls a
-/// function with just one such jump, this gives the address after that jump.
-fn tail_call(site: &Site) -> Option<u64> {
-    let Callee::Defined(function) = site.scope()?.callee.as_ref()? else { return None };
-    let [(address, Some(callee))] = tail_calls(function)[..] else { return None };
-    ["GOMP_", "GOACC_", "omp_", "acc_"].iter().any(|prefix| callee.starts_with(prefix)).then_some(address)
-}
-
 impl Place {
     fn nowhere(address: usize) -> Self {
         Self { offset: address, ..Self::default() }
@@ -89,7 +81,7 @@ impl Place {
             ..Self::default()
         };
         if let Some(Line { file, path, number, column }) = line {
-            place.line = Statement::read(&path, number, false).map_or(number, |it| it.first_line);
+            place.line = Text::read(&path, false).and_then(|it| it.first_line(number)).unwrap_or(number);
             place.column = if place.line == number { column } else { 0 };
             (place.file, place.absolute_file) = (Some(file), Some(path));
         }

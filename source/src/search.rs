@@ -18,7 +18,7 @@ const MOST_ELEMENTS: u64 = 64;
 
 pub struct Search<'a> {
     pub context: Context<'a>,
-    range: Range<u64>,
+    pub range: Range<u64>,
     /// If given, only the members that it mentions are entered, and its subscripts are tried.
     guide: Option<&'a Statement>,
     most_members: u32,

@@ -4,6 +4,7 @@
 //! chooses among names that the addresses bear out, and never gives one by itself.
 
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
 /// How many lines after a directive are taken for its region, whose variables it maps implicitly.
@@ -11,34 +12,71 @@ const REGION_LINES: usize = 40;
 /// Also bounds the nesting of parentheses.
 const LONGEST_SUBSCRIPT: usize = 32;
 
+/// A source file.
+pub struct Text {
+    lines: Vec<String>,
+    is_fortran: bool,
+}
+
+impl Text {
+    pub fn read(path: &Path, is_fortran: bool) -> Option<Self> {
+        let bytes = path.is_file().then(|| fs::read(path).ok())??;
+        Some(Self::new(&String::from_utf8_lossy(&bytes), is_fortran))
+    }
+
+    fn new(text: &str, is_fortran: bool) -> Self {
+        Self { lines: text.lines().map(String::from).collect(), is_fortran }
+    }
+
+    /// gfortran puts a continued directive on its last line. This finds the first.
+    pub fn first_line(&self, line: u32) -> Option<u32> {
+        self.statement_at(line).map(|it| it.start as u32 + 1)
+    }
+
+    /// Whether a C variable was declared without a value, and is not mentioned again until after `line`.
+    pub fn is_unset(&self, name: &str, declared: u64, line: u32) -> bool {
+        let lines = self
+            .statement_at(line)
+            .and_then(|it| self.lines.get((declared as usize).checked_sub(1)?..it.end));
+        let lines = lines.unwrap_or_default().iter().filter(|it| it.contains(name));
+        let mut tokens = lines.flat_map(|it| self.tokens(it)).skip_while(|it| it != name);
+        tokens.find(|it| "=({:,;".contains(it)).is_some_and(|it| it == "," || it == ";")
+            && tokens.all(|it| it != name)
+    }
+
+    /// The indices of a line and of those that it continues or is continued on.
+    fn statement_at(&self, line: u32) -> Option<Range<usize>> {
+        let lines = &self.lines;
+        let at = (line as usize).checked_sub(1).filter(|&at| at < lines.len())?;
+        let continues = |&next: &usize| is_continued(&lines[next - 1], &lines[next]);
+        let earlier = (1..=at).rev().take_while(continues).count();
+        Some(at - earlier..at + 1 + (at + 1..lines.len()).take_while(continues).count())
+    }
+
+    fn tokens(&self, line: &str) -> Vec<String> {
+        let letters: Vec<_> = match self.is_fortran {
+            true => before(&line.to_lowercase().replace("!$", " "), "!").chars().collect(),
+            false => before(before(line, "//"), "/*").chars().collect(),
+        };
+        let is_word = |it: char| it.is_alphanumeric() || it == '_';
+        let all = letters.chunk_by(|&a, &b| is_word(a) && is_word(b));
+        all.filter(|it| !it[0].is_whitespace()).map(String::from_iter).collect()
+    }
+}
+
 pub struct Statement {
-    /// gfortran puts a continued directive on its last line, and this is the first.
-    pub first_line: u32,
     /// Names, numbers and single signs: the statement's own, and then its region's.
     tokens: Vec<String>,
     own_tokens: usize,
 }
 
 impl Statement {
-    pub fn read(path: &Path, line: u32, is_fortran: bool) -> Option<Self> {
-        let text = path.is_file().then(|| fs::read(path).ok())??;
-        Self::new(&String::from_utf8_lossy(&text), line, is_fortran)
-    }
-
-    fn new(text: &str, line: u32, is_fortran: bool) -> Option<Self> {
-        let lines: Vec<_> = text.lines().collect();
-        let at = (line as usize).checked_sub(1).filter(|&at| at < lines.len())?;
-        let continues = |&next: &usize| is_continued(lines[next - 1], lines[next]);
-        let first = at - (1..=at).rev().take_while(continues).count();
-        let end = at + 1 + (at + 1..lines.len()).take_while(continues).count();
-        let split = |line: &&str| match is_fortran {
-            true => tokens(&line.to_lowercase()),
-            false => tokens(line),
-        };
-        let mut tokens: Vec<_> = lines[first..end].iter().flat_map(split).collect();
+    pub fn new(text: &Text, line: u32) -> Option<Self> {
+        let (lines, own) = (&text.lines, text.statement_at(line)?);
+        let mut tokens: Vec<_> = lines[own.clone()].iter().flat_map(|it| text.tokens(it)).collect();
         let own_tokens = tokens.len();
-        tokens.extend(lines[end..].iter().take(REGION_LINES).flat_map(split));
-        Some(Self { first_line: first as u32 + 1, tokens, own_tokens })
+        tokens.extend(lines[own.end..].iter().take(REGION_LINES).flat_map(|it| text.tokens(it)));
+        Some(Self { tokens, own_tokens })
     }
 
     pub fn mentions(&self, name: &str) -> bool {
@@ -77,18 +115,14 @@ fn is_continued(line: &str, next: &str) -> bool {
     if !has_sentinel(line) {
         return line.trim_end().ends_with('\\');
     }
-    let is_free_form =
-        line.trim_start()[5..].split('!').next().is_some_and(|it| it.trim_end().ends_with('&'));
+    let is_free_form = before(&line.trim_start()[5..], "!").trim_end().ends_with('&');
     let is_fixed_form =
         !next.starts_with([' ', '\t']) && next.get(5..6).is_some_and(|it| !" \t0".contains(it));
     has_sentinel(next) && (is_free_form || is_fixed_form)
 }
 
-fn tokens(line: &str) -> Vec<String> {
-    let is_word = |it: char| it.is_alphanumeric() || it == '_';
-    let letters: Vec<_> = line.chars().collect();
-    let all = letters.chunk_by(|&a, &b| is_word(a) && is_word(b));
-    all.filter(|it| !it[0].is_whitespace()).map(String::from_iter).collect()
+fn before<'a>(line: &'a str, comment: &str) -> &'a str {
+    line.split_once(comment).map_or(line, |it| it.0)
 }
 
 /// Reads an integer expression as far as it goes.
@@ -134,20 +168,30 @@ mod tests {
 
     #[test]
     fn a_continued_directive_is_read_whole() {
-        let free = "x = 1\n  !$omp target map(A) & ! why\n  !$OMP map(b)\nc = 1";
+        let free = "x = 1\n  !$omp target map(A) & ! not c\n  !$OMP map(b)\nc = 1";
         let fixed = "c$acc wait\nc$acc data copy(a,\nc$acc& b)\nc$acc update self(c)";
         let c = "x = 1;\n#pragma omp target map(a) \\\n map(b)\nc = 1;";
         for (text, line) in [free, fixed, c].into_iter().flat_map(|text| [(text, 2), (text, 3)]) {
-            let statement = Statement::new(text, line, text != c).unwrap();
-            assert_eq!(statement.first_line, 2);
+            let file = Text::new(text, text != c);
+            let statement = Statement::new(&file, line).unwrap();
+            assert_eq!(file.first_line(line), Some(2));
             assert_eq!(["a", "b", "c"].map(|it| statement.mentions(it)), [true, true, text == fixed]);
         }
     }
 
     #[test]
+    fn a_variable_is_unset_until_it_is_mentioned() {
+        let text = Text::new("double *a, *b = 0, *c[2], *d;\nf(&d);\n#pragma omp target\na = 0;", false);
+        assert_eq!(
+            ["a", "b", "c", "d", "e"].map(|it| text.is_unset(it, 1, 3)),
+            [true, false, true, false, false]
+        );
+    }
+
+    #[test]
     fn lower_bounds_are_evaluated() {
         let text = "map(x[(i + 1) * 4 - 2:n], x[:n], x[N:1], x[i / 0:1], v->x[-i:1], y[7:1])";
-        let statement = Statement::new(text, 1, false).unwrap();
+        let statement = Statement::new(&Text::new(text, false), 1).unwrap();
         let variable = |name: &str| (name == "i").then_some(3);
         assert_eq!(statement.subscripts("x", &variable).collect::<Vec<_>>(), [14, -3]);
     }

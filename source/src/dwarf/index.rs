@@ -9,6 +9,7 @@ use super::Unit;
 use super::die::Die;
 use super::scope::{is_outlined, variable_name};
 use super::types::LazyType;
+use crate::process::Process;
 
 pub struct Static {
     pub name: &'static str,
@@ -41,9 +42,10 @@ impl Index {
                     enclosing.push((entry.depth(), written));
                     index.functions.extend(die.ranges().map(|range| (range, offset, written)));
                 }
-                gimli::DW_TAG_variable => index.statics.extend(Static::new(&die())),
+                gimli::DW_TAG_variable => index.statics.extend(Static::located(&die())),
                 gimli::DW_TAG_common_block => {
-                    index.common_blocks.extend(die().symbol().zip(die().text(DW_AT_name)))
+                    index.common_blocks.extend(die().symbol().zip(die().text(DW_AT_name)));
+                    index.statics.extend(Static::laid_out(&die()).into_iter().flatten());
                 }
                 _ => {}
             }
@@ -61,17 +63,46 @@ impl Unit {
 }
 
 impl Static {
-    fn new(die: &Die) -> Option<Self> {
-        let (object, is_declaration) = (die.unit.object, die.own(DW_AT_location).is_none());
-        let address = if is_declaration {
-            die.own(DW_AT_external).and_then(|_| object.symbols().address_of(die.symbol()?))?
-        } else {
-            match die.expression(DW_AT_location)?.only_operation()? {
-                Operation::Address { address } if address != 0 => address.wrapping_add(object.bias),
-                _ => return None,
+    fn new(die: &Die, address: u64) -> Option<Self> {
+        let (is_declaration, is_fortran) = (die.own(DW_AT_location).is_none(), die.unit.is_fortran());
+        Some(Self {
+            name: variable_name(die)?,
+            address,
+            type_: LazyType::of(die),
+            is_declaration,
+            is_fortran,
+        })
+    }
+
+    fn located(die: &Die) -> Option<Self> {
+        let object = die.unit.object;
+        if die.own(DW_AT_location).is_none() {
+            // The members of a common block are external too, but have no symbols.
+            let symbol = if die.unit.is_fortran() { die.text(DW_AT_linkage_name) } else { die.symbol() };
+            return Self::new(
+                die,
+                die.own(DW_AT_external).and_then(|_| object.symbols().address_of(symbol?))?,
+            );
+        }
+        match die.expression(DW_AT_location)?.only_operation()? {
+            Operation::Address { address } if address != 0 => {
+                Self::new(die, address.wrapping_add(object.bias))
             }
-        };
-        let (name, is_fortran) = (variable_name(die)?, die.unit.is_fortran());
-        Some(Self { name, address, type_: LazyType::of(die), is_declaration, is_fortran })
+            _ => None,
+        }
+    }
+
+    /// gfortran often leaves out the locations of a common block's members. They follow from the sizes,
+    /// if those add up to the block's.
+    fn laid_out(block: &Die) -> Option<Vec<Self>> {
+        let (symbols, members) = (block.unit.object.symbols(), block.children());
+        let extent = &symbols.at(symbols.address_of(block.symbol()?)?)?.extent;
+        let (mut next, mut found) = (extent.start, Vec::new());
+        for die in members.iter().take_while(|it| it.own(DW_AT_location).is_none()) {
+            let member = Self::new(die, next)?;
+            next = next.checked_add(member.type_.get().measure(next, (&Process::default()).into())?.0)?;
+            found.push(member);
+        }
+        (next == extent.end).then_some(found)
     }
 }

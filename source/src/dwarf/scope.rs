@@ -24,6 +24,9 @@ pub struct Scope {
     /// Optimised code says what a call calls, and with what.
     pub callee: Option<Callee>,
     pub arguments: Vec<(Register, Expression)>,
+    /// A function that ends by jumping into libgomp leaves its caller's return address. If the callee has
+    /// just one such jump, this is the address after it.
+    pub tail_call: Option<u64>,
 }
 
 pub enum Callee {
@@ -42,6 +45,8 @@ pub struct Local {
     pub name: Option<&'static str>,
     pub type_: LazyType,
     pub is_parameter: bool,
+    /// The line of its declaration.
+    pub line: Option<u64>,
     /// Whether it stays in one place. If not, its location may be that of any copy of its value.
     pub is_fixed: bool,
     ids: Vec<Id>,
@@ -63,6 +68,7 @@ impl Local {
             name: variable_name(die),
             type_: LazyType::of(die),
             is_parameter: die.tag() == DW_TAG_formal_parameter,
+            line: die.number(DW_AT_decl_line),
             is_fixed: die.expression(DW_AT_location).is_some(),
             ids: die.origins().map(|it| it.id()).collect(),
             location: die.location(pc),
@@ -81,6 +87,7 @@ impl Scope {
             functions: Vec::new(),
             callee: None,
             arguments: Vec::new(),
+            tail_call: None,
         };
         let inner = |(_, children): &(Die, Vec<Die>)| {
             children.iter().find(|it| covers(it, pc, DEEPEST)).map(|it| (it.clone(), it.children()))
@@ -93,7 +100,7 @@ impl Scope {
                 if [DW_TAG_variable, DW_TAG_formal_parameter].contains(&die.tag()) {
                     let mut local = Local::new(die, pc);
                     // Until its declaration, a variable's memory holds leftovers, or another variable.
-                    let is_later = line.is_some() && die.number(DW_AT_decl_line) > line && !unit.is_fortran();
+                    let is_later = line.is_some() && local.line > line && !unit.is_fortran();
                     local.name.take_if(|name| is_later || locals.iter().any(|it| it.name == Some(name)));
                     locals.push(local);
                 } else if return_address(die) == pc.checked_add(1) {
@@ -110,6 +117,11 @@ impl Scope {
         Some(scope)
     }
 
+    /// The function that calls libgomp, unless it has left the stack.
+    pub fn own_function(&self) -> Option<&Function> {
+        self.functions.first().filter(|_| self.tail_call.is_none())
+    }
+
     pub fn local(&self, id: Id) -> Option<&Local> {
         self.functions.iter().flat_map(|it| &it.locals).find(|it| it.ids.contains(&id))
     }
@@ -119,6 +131,12 @@ impl Scope {
             Some(_) => Some(Callee::Defined(die)),
             None => die.symbol().map(Callee::Declared),
         });
+        if let Some(Callee::Defined(function)) = &self.callee
+            && let [(address, Some(name))] = tail_calls(function)[..]
+            && ["GOMP_", "GOACC_", "omp_", "acc_"].iter().any(|prefix| name.starts_with(prefix))
+        {
+            self.tail_call = Some(address);
+        }
         let argument = |die: &Die| {
             let value = die.expression(DW_AT_call_value).or(die.expression(DW_AT_GNU_call_site_value));
             die.expression(DW_AT_location)?.register().zip(value)
@@ -137,7 +155,7 @@ fn covers(die: &Die, pc: u64, depth: usize) -> bool {
 }
 
 /// The return address of each tail call in a function or block, and what it calls.
-pub fn tail_calls(block: &Die) -> Vec<(u64, Option<&'static str>)> {
+fn tail_calls(block: &Die) -> Vec<(u64, Option<&'static str>)> {
     let (mut found, mut pending) = (Vec::new(), block.children());
     while let Some(die) = pending.pop() {
         if [DW_TAG_lexical_block, DW_TAG_inlined_subroutine].contains(&die.tag()) {

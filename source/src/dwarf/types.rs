@@ -68,6 +68,9 @@ enum Bound {
 
 impl LazyType {
     pub fn of(die: &Die) -> Self {
+        // gfortran flattens the array arguments of an inlined procedure, but the original keeps their shape.
+        let original = die.origins().last().filter(|_| die.unit.is_fortran());
+        let die = original.as_ref().unwrap_or(die);
         Self { die: die.reference(DW_AT_type).map(|it| (it.unit, it.entry.offset())), read: OnceLock::new() }
     }
 
@@ -109,13 +112,20 @@ impl Type {
         matches!(self, Self::Pointer(_) | Self::Reference(_))
     }
 
-    /// `None` for an array, whose size its layout has.
+    /// `None` for an array, which has to be measured.
     pub fn size(&self) -> Option<u64> {
         match *self {
             Self::Scalar { size } | Self::Record { size, .. } => size,
             Self::Pointer(_) | Self::Reference(_) => Some(8),
             Self::Array(_) => None,
         }
+    }
+
+    /// The size of an object of this type, and its layout if it is an array. A descriptor has neither.
+    pub fn measure(&self, address: u64, context: Context) -> Option<(u64, Option<Layout>)> {
+        let Self::Array(array) = self else { return Some((self.size()?, None)) };
+        let (layout, _) = array.data.is_none().then(|| array.layout(address, context))?;
+        Some((layout.size()?, Some(layout)))
     }
 
     /// Lays out elements of this type from `base`, with an outermost dimension of unknown length.

@@ -11,6 +11,7 @@ use self::loader::{Object, Objects};
 use self::memory::Memory;
 
 /// What is loaded and readable, for the length of one question.
+#[derive(Default)]
 pub struct Process {
     objects: Objects,
     pub memory: Memory,
