@@ -6,7 +6,7 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut rows = String::new();
-    for module in ["gomp", "private", "user"] {
+    for module in ["gomp", "ompt", "private", "user"] {
         println!("cargo::rerun-if-changed=src/{module}.rs");
         let bindings = fs::read_to_string(format!("src/{module}.rs"))?;
         for (keyword, rest) in ["struct", "union"].into_iter().flat_map(|keyword| {

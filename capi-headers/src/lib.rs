@@ -1,8 +1,9 @@
-//! The C boundary: libgomp's plugin ABI, the HSA runtime's API and the requests of AMD's kernel driver.
+//! The C boundary: the plugin ABI of libgomp, OMPT, the HSA API and the requests of AMD's kernel driver.
 
 pub mod gomp;
 pub mod hsa;
 pub mod kfd;
+pub mod ompt;
 pub mod private;
 pub mod user;
 

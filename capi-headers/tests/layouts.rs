@@ -6,7 +6,7 @@ use std::fs;
 const LAYOUTS: &[(&str, usize)] = &include!(concat!(env!("OUT_DIR"), "/layouts.rs"));
 
 fn compile(layouts: &[(&str, usize)]) -> Result<(), String> {
-    let headers = ["stddef.h", "gomp-plugin.h", "gompx-private.h", "gompx.h"]
+    let headers = ["stddef.h", "gomp-plugin.h", "gompx-ompt.h", "gompx-private.h", "gompx.h"]
         .map(|name| format!("#include <{name}>\n"));
     let checks =
         layouts.iter().map(|(what, value)| format!("_Static_assert({what} == {value}, \"{what}\");\n"));
