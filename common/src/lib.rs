@@ -20,7 +20,7 @@ pub mod driver;
 // The pool, the pinned and managed heaps, and the buffers of copies.
 pub mod memory;
 
-// Reports and traces.
+// Reports, traces, and what profilers are told.
 pub mod events;
 
 // How the two plugins and the companion call one another.

@@ -2,7 +2,7 @@
 //!
 //! The symbols carry a number that changes with these types, so mixed releases just do not meet.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::CStr;
 use std::slice;
 
 use crate::abi::image::ImageId;
@@ -12,7 +12,8 @@ use crate::abi::vendor::Vendor;
 use crate::base::address::{DeviceAddr, Span};
 use crate::base::{loader, settings};
 use crate::driver::{Advice, HeapKind};
-use crate::events::{Sink, Undeferred};
+use crate::events::{DebugInfo, Sink, Undeferred};
+pub use crate::events::{Site, SiteKind, SiteName};
 pub use crate::memory::Found;
 
 pub const COMPANION: &CStr = c"libgompx.so.1";
@@ -75,68 +76,6 @@ impl Construct {
         Self { starts_nowait: false, table: DeviceAddr::NULL, padded_bytes: 0, used_bytes: 0 };
 }
 
-/// What a directive or routine does. A routine has the kind of the directive that does the same.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum SiteKind {
-    /// `target`, or one of OpenACC's compute constructs.
-    Region,
-    DataStart,
-    DataEnd,
-    EnterData,
-    ExitData,
-    Update,
-    /// OpenACC's `wait`.
-    Wait,
-    /// `acc_async_test` and `acc_async_test_all`.
-    Test,
-    Alloc,
-    Free,
-    Copy,
-    /// `omp_target_associate_ptr` and `acc_map_data`.
-    Associate,
-    Disassociate,
-}
-
-/// A directive as it is written, such as `target enter data`, or a routine's name.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug)]
-pub struct SiteName(*const c_char);
-
-// SAFETY: it points to a constant.
-unsafe impl Send for SiteName {}
-// SAFETY: as above.
-unsafe impl Sync for SiteName {}
-
-impl SiteName {
-    pub const fn new(name: &'static CStr) -> Self {
-        Self(name.as_ptr())
-    }
-
-    pub fn as_str(self) -> &'static str {
-        // SAFETY: it was made from a static C string, in a library that is never unloaded.
-        unsafe { CStr::from_ptr(self.0) }.to_str().unwrap_or_default()
-    }
-}
-
-/// The program's directive or routine on whose behalf libgomp is calling a plugin.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Site {
-    pub kind: SiteKind,
-    pub name: SiteName,
-    pub is_openacc: bool,
-    /// It has `nowait` or `async`, so its work may come after its end, and on another thread.
-    pub is_async: bool,
-    /// The return address in the program.
-    pub code_address: usize,
-    pub ordinal: usize,
-    /// OpenMP's number for that device.
-    pub device_number: c_int,
-    /// A region's host function, or zero.
-    pub function: usize,
-}
-
 /// A plugin's functions. None dereferences an address that it is given.
 #[repr(C)]
 pub struct PluginLink {
@@ -178,7 +117,7 @@ impl PluginLink {
     /// The vendor's plugin, if it is loaded and is ours.
     pub fn find(vendor: &Vendor) -> Option<&'static Self> {
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
-        unsafe { loader::symbol_in(vendor.plugin, c"gompx_plugin_link_5")?.cast::<Self>().as_ref() }
+        unsafe { loader::symbol_in(vendor.plugin, c"gompx_plugin_link_6")?.cast::<Self>().as_ref() }
     }
 }
 
@@ -188,6 +127,8 @@ pub struct ImageFacts {
     pub mask: u32,
     pub variables: *const HostVariable,
     pub variable_count: usize,
+    /// The regions' host functions, in the order of the image's kernels.
+    pub functions: Span,
 }
 
 /// Room for a short text, since one library cannot free what another has allocated.
@@ -219,38 +160,56 @@ pub struct CompanionLink {
     /// The true `requires` mask, which libgomp is not told.
     pub mask: extern "C" fn() -> u32,
     pub describe: extern "C" fn(image: usize, facts: &mut ImageFacts) -> bool,
-    /// These two call nothing of libgomp's or a plugin's, so they can be asked under any lock.
+    /// These three call nothing of libgomp's or a plugin's, so they can be asked under any lock.
     pub place: extern "C" fn(return_address: usize, reply: &mut Reply),
+    pub place_of_function: extern "C" fn(function: usize, reply: &mut Reply),
     pub variable: extern "C" fn(address: usize, len: usize, reply: &mut Reply),
 }
 
 impl CompanionLink {
     pub(crate) fn serving(libgomp: usize) -> Option<&'static Self> {
-        let symbol = loader::symbol_in(COMPANION, c"gompx_companion_link_3")?;
+        let symbol = loader::symbol_in(COMPANION, c"gompx_companion_link_4")?;
         // SAFETY: the symbol is a static of this type, in a library that is never unloaded.
         unsafe { symbol.cast::<Self>().as_ref() }.filter(|companion| (companion.serves)(libgomp))
-    }
-
-    /// `file:line` for a [`Site::code_address`]; without debug information, the object and an offset.
-    pub fn place_of(&self, code_address: usize) -> Option<String> {
-        Reply::from(|reply| (self.place)(code_address, reply))
-    }
-
-    /// The variable that holds these host bytes or points to them, as seen from the construct that this thread is in.
-    pub fn variable_at(&self, address: usize, len: usize) -> Option<String> {
-        Reply::from(|reply| (self.variable)(address, len, reply))
     }
 
     pub(crate) fn requires(&self) -> Requires {
         Requires::from_mask((self.mask)())
     }
 
+    pub(crate) fn host_functions(&self, image: ImageId) -> Span {
+        self.facts(image).map(|facts| facts.functions).unwrap_or_default()
+    }
+
+    fn facts(&self, image: ImageId) -> Option<ImageFacts> {
+        let mut facts = ImageFacts {
+            mask: 0,
+            variables: std::ptr::dangling(),
+            variable_count: 0,
+            functions: Span::default(),
+        };
+        (self.describe)(image.0, &mut facts).then_some(facts)
+    }
+
     pub(crate) fn image(&self, image: ImageId) -> Option<(Requires, Vec<HostVariable>)> {
-        let mut facts = ImageFacts { mask: 0, variables: std::ptr::dangling(), variable_count: 0 };
-        (self.describe)(image.0, &mut facts).then(|| {
+        self.facts(image).map(|facts| {
             // SAFETY: the table lives as long as the image is registered.
             let variables = unsafe { slice::from_raw_parts(facts.variables, facts.variable_count) };
             (Requires::from_mask(facts.mask), variables.to_vec())
         })
+    }
+}
+
+impl DebugInfo for CompanionLink {
+    fn place_of_call(&self, return_address: usize) -> Option<String> {
+        Reply::from(|reply| (self.place)(return_address, reply))
+    }
+
+    fn place_of_function(&self, function: usize) -> Option<String> {
+        Reply::from(|reply| (self.place_of_function)(function, reply))
+    }
+
+    fn variable_at(&self, address: usize, len: usize) -> Option<String> {
+        Reply::from(|reply| (self.variable)(address, len, reply))
     }
 }

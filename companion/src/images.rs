@@ -12,6 +12,7 @@ use gompx_common::abi::image::Format;
 use gompx_common::abi::program::HostVariable;
 use gompx_common::abi::requires::Requires;
 use gompx_common::abi::vendor::Vendor;
+use gompx_common::base::address::{DeviceAddr, Span};
 use gompx_common::base::loader;
 use gompx_common::base::sync::lock;
 use gompx_common::link::{CompanionLink, ImageFacts};
@@ -28,6 +29,7 @@ struct Image {
     descriptor: usize,
     mask: u32,
     variables: Vec<HostVariable>,
+    functions: Span,
     /// The mask and the descriptor, if libgomp was given a copy of them.
     copy: Option<Vec<usize>>,
 }
@@ -120,17 +122,24 @@ impl Image {
         data: *const usize,
     ) -> Self {
         // SAFETY: the table starts with the bounds of the functions, and then those of the variables.
-        let variables = unsafe {
-            let [_, _, start, end] = *host_table;
-
-            if start >= end {
-                Vec::new()
+        let (variables, functions) = unsafe {
+            let [first, last, start, end] = *host_table;
+            let len = last.addr().saturating_sub(first.addr()) as u64;
+            let variables = if start >= end {
+                &[]
             } else {
-                slice::from_raw_parts(start, end.offset_from_unsigned(start)).to_vec()
-            }
+                slice::from_raw_parts(start, end.offset_from_unsigned(start))
+            };
+            (variables.to_vec(), Span { start: DeviceAddr::from_ptr(first.cast()), len })
         };
-        let mut image =
-            Self { data: data.expose_provenance(), descriptor: data.addr(), mask: 0, variables, copy: None };
+        let mut image = Self {
+            data: data.expose_provenance(),
+            descriptor: data.addr(),
+            mask: 0,
+            variables,
+            functions,
+            copy: None,
+        };
         if format.has_mask() {
             // SAFETY: by the caller.
             let words =
@@ -159,9 +168,15 @@ fn note_requirements(mask: u32) {
     }
 }
 
-#[unsafe(export_name = "gompx_companion_link_3")]
-static LINK: CompanionLink =
-    CompanionLink { serves, mask, describe, place: source::tell_place, variable: source::tell_variable };
+#[unsafe(export_name = "gompx_companion_link_4")]
+static LINK: CompanionLink = CompanionLink {
+    serves,
+    mask,
+    describe,
+    place: source::tell_place,
+    place_of_function: source::tell_place_of_function,
+    variable: source::tell_variable,
+};
 
 extern "C" fn mask() -> u32 {
     MASK.load(Ordering::Relaxed)
@@ -183,6 +198,7 @@ extern "C" fn describe(descriptor: usize, facts: &mut ImageFacts) -> bool {
                 mask: image.mask,
                 variables: image.variables.as_ptr(),
                 variable_count: image.variables.len(),
+                functions: image.functions,
             }
         })
         .is_some()

@@ -17,6 +17,10 @@ pub extern "C" fn tell_place(return_address: usize, reply: &mut Reply) {
     reply.set(&place(return_address).to_string());
 }
 
+pub extern "C" fn tell_place_of_function(function: usize, reply: &mut Reply) {
+    reply.set(&gompx_source::place_of_function(function).to_string());
+}
+
 pub extern "C" fn tell_variable(address: usize, len: usize, reply: &mut Reply) {
     let name = observe::with_current(|call| variable(call, address..address.saturating_add(len)));
     name.flatten().inspect(|name| reply.set(name.as_str()));

@@ -8,6 +8,7 @@ use gompx_capi::gomp;
 use super::launch::Dimensions;
 use super::release::Release;
 use super::requires::Requires;
+use crate::base::address::Span;
 use crate::base::error::{Error, Result};
 
 /// The layout of an image, by the first GCC that wrote it. The numbers are libgomp's interface versions.
@@ -51,6 +52,8 @@ pub struct RawImage {
     pub id: ImageId,
     /// The address of the table of `indirect` functions, or zero.
     pub host_indirect: usize,
+    /// The table of the regions' host functions. Only the companion knows it.
+    pub host_functions: Span,
 }
 
 /// An image in a form that is the same for every GCC release.
@@ -70,6 +73,11 @@ pub trait Code<'a>: Sized {
     /// # Safety
     /// `data` is this vendor's descriptor, in `format`, and lives for `'a`.
     unsafe fn parse(data: *const c_void, format: Format, vendor_version: u16) -> Result<(Self, usize)>;
+
+    /// The code as one file that a profiler could read, or nothing if it is in several.
+    fn as_object(&self) -> &[u8] {
+        &[]
+    }
 }
 
 pub struct PtxCode<'a> {
@@ -136,6 +144,19 @@ impl<'a> Code<'a> for GcnCode<'a> {
             };
             Ok((code, indirect as usize))
         }
+    }
+
+    fn as_object(&self) -> &[u8] {
+        self.elf
+    }
+}
+
+impl<Code> Image<'_, Code> {
+    /// The host's version of each kernel, or none.
+    pub fn host_functions(&self) -> &[usize] {
+        let Span { start, len } = self.raw.host_functions;
+        // SAFETY: the table lives as long as the image is registered.
+        unsafe { array(start.as_ptr().cast(), len as usize / size_of::<usize>()) }
     }
 }
 

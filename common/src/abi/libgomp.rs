@@ -26,6 +26,21 @@ impl Libgomp {
         object.defines(c"GOMP_offload_register_ver", c"GOMP_4.5")
     }
 
+    /// Without offload targets, as in conda's, the code that loads plugins is compiled out, and its message too.
+    pub fn opens_plugins(object: Object) -> bool {
+        object.segments(libc::PT_LOAD, libc::PF_R).any(|segment| {
+            let start = std::ptr::with_exposed_provenance::<u8>(segment.start);
+            let is_constant = !object.segments(libc::PT_LOAD, libc::PF_W).any(|data| data == segment);
+            // SAFETY: the segment is mapped and readable, and nothing writes it.
+            is_constant
+                && memchr::memmem::find(
+                    unsafe { std::slice::from_raw_parts(start, segment.len()) },
+                    b"plugin version mismatch",
+                )
+                .is_some()
+        })
+    }
+
     /// The libgomp that holds the instruction at `code`.
     pub fn containing(code: usize) -> Option<Self> {
         loader::with_object_at(code, |object| {

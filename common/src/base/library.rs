@@ -1,5 +1,6 @@
 //! Driver libraries, opened at run time so that a plugin loads on machines without them.
 
+use std::ffi::OsStr;
 use std::mem::ManuallyDrop;
 
 pub use libloading::Library;
@@ -8,14 +9,17 @@ use crate::base::error::Unavailable;
 
 /// Opens a driver for good: unloading one that has started threads is never safe.
 pub fn open(name: &str) -> Result<ManuallyDrop<Library>, Unavailable> {
-    // SAFETY: running a GPU driver's initialisers is the purpose of a plugin.
-    match unsafe { Library::new(name) } {
-        Ok(library) => Ok(ManuallyDrop::new(library)),
-        Err(error) => {
-            let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-            Err(Unavailable::Absent(format!("the driver cannot be loaded ({cause})")))
-        }
-    }
+    open_for_good(name.as_ref())
+        .map_err(|cause| Unavailable::Absent(format!("the driver cannot be loaded ({cause})")))
+}
+
+/// The error is the loader's message.
+pub fn open_for_good(name: &OsStr) -> Result<ManuallyDrop<Library>, String> {
+    // SAFETY: the library is a GPU's driver or a tool that the user has named, and its initialisers are meant to run.
+    let opened = unsafe { Library::new(name) };
+    opened
+        .map(ManuallyDrop::new)
+        .map_err(|error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))
 }
 
 /// Declares a struct of a driver's functions, with a method `resolve` that takes what [`open`] gives.

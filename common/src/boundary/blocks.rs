@@ -6,6 +6,7 @@ use super::context::{Context, Phase};
 use super::{Exports, openacc};
 use crate::base::address::DeviceAddr;
 use crate::driver::Driver;
+use crate::events;
 use crate::link::Construct;
 
 impl<D: Driver> Exports<D> {
@@ -31,8 +32,10 @@ impl<D: Driver> Exports<D> {
         if context.is_in_openacc() {
             return self.free_in_openacc(context, ordinal, block);
         }
-        self.on_device(ordinal, |device| device.free(block)).is_some()
-            || self.postpone_failure(context, ordinal)
+        let freed = self.on_device(ordinal, |device| device.free(block));
+        // The last that libgomp does for a `nowait` region is to free its block.
+        events::leave_region();
+        freed.is_some() || self.postpone_failure(context, ordinal)
     }
 
     fn free_in_openacc(&self, context: &Context, ordinal: c_int, block: DeviceAddr) -> bool {
@@ -41,6 +44,7 @@ impl<D: Driver> Exports<D> {
             let freed = if is_the_constructs { device.free(block) } else { device.free_openacc_data(block) };
             freed.map_err(openacc::in_stock_words::<D>)
         });
+        events::leave_region();
         freed.inspect(|()| self.profile_free(block)).is_some()
     }
 

@@ -2,23 +2,18 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::mem::ManuallyDrop;
 use std::ptr;
 
 use crate::base::address::DeviceAddr;
 use crate::base::error::Result;
 use crate::device::Device;
 use crate::driver::Gpu;
-use crate::link::{Construct, Site};
+use crate::link::Construct;
 
 pub struct Context {
     pub phase: Cell<Phase>,
     /// As the companion has described it.
     pub construct: Cell<Construct>,
-    /// The program's innermost directive or routine, if the companion observes them.
-    pub site: Cell<Option<Site>>,
-    /// Those around it. The list holds memory only while there are any.
-    outer_sites: ManuallyDrop<Cell<Vec<Site>>>,
     /// The ordinal of the thread's OpenACC device, which most of those calls do not pass. libgomp's own
     /// record of the thread has it too, but a static libgomp may not hand that back.
     pub openacc_device: Cell<Option<c_int>>,
@@ -49,8 +44,6 @@ thread_local! {
         Context {
             phase: Cell::new(Phase::Idle),
             construct: Cell::new(Construct::PLAIN),
-            site: Cell::new(None),
-            outer_sites: ManuallyDrop::new(Cell::new(Vec::new())),
             openacc_device: Cell::new(None),
             last_kernel: Cell::new(ptr::null_mut()),
             loading: Cell::new(None),
@@ -79,20 +72,6 @@ impl Context {
     #[inline]
     pub fn is_in_openacc(&self) -> bool {
         self.openacc_device.get().is_some() && !self.is_in_callback()
-    }
-
-    pub fn begin_site(&self, site: Site) {
-        let mut outer = self.outer_sites.take();
-        outer.extend(self.site.replace(Some(site)));
-        self.outer_sites.set(outer);
-    }
-
-    pub fn end_site(&self) {
-        let mut outer = self.outer_sites.take();
-        self.site.set(outer.pop());
-        if !outer.is_empty() {
-            self.outer_sites.set(outer);
-        }
     }
 
     pub fn as_callback(&self, work: impl FnOnce()) {

@@ -113,7 +113,7 @@ macro_rules! export_plugin {
                 }
             }
 
-            #[unsafe(export_name = "gompx_plugin_link_5")]
+            #[unsafe(export_name = "gompx_plugin_link_6")]
             static LINK: PluginLink = $crate::link_table! { PluginLink, PLUGIN:
                 listed => listed() -> Listed;
                 is_zero_copy => is_zero_copy(ordinal: usize) -> bool;

@@ -30,8 +30,9 @@ impl<D: Driver> Exports<D> {
             let host_indirect =
                 if client.has(Ability::INDIRECT_FUNCTIONS) { host_indirect.expose_provenance() } else { 0 };
             let id = ImageId(data.expose_provenance());
+            let host_functions = client.companion.map(|it| it.host_functions(id)).unwrap_or_default();
             // SAFETY: by the caller.
-            let image = unsafe { RawImage { version, id, host_indirect }.parse() }?;
+            let image = unsafe { RawImage { version, id, host_indirect, host_functions }.parse() }?;
             let loaded = device.load(&image, &client.check_image(ordinal as usize, id, image.requires)?)?;
             if client.has(Ability::REVERSE_OFFLOAD) && !reverse_table.is_null() {
                 let copy = loaded.host_functions.as_deref().map(malloc_copy).transpose()?;

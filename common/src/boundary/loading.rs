@@ -16,7 +16,7 @@ use crate::base::log;
 use crate::debug;
 use crate::device::Hardware;
 use crate::driver::Driver;
-use crate::events::{self, Sink};
+use crate::events;
 use crate::sharing::{Policy, UsmPreference};
 
 impl<D: Driver> Exports<D> {
@@ -25,6 +25,7 @@ impl<D: Driver> Exports<D> {
         self.start_events();
         let place = entry_in_any_process(|| Ok(self.add_client(caller))).flatten();
         Context::current().loading.set(place);
+        self.loading().inspect(|client| self.note_loaded(client));
         self.has_a_stranger.fetch_or(place.is_none(), Ordering::Relaxed);
         self.loading().map_or(Release::OLDEST, |client| client.libgomp.release).interface
     }
@@ -75,6 +76,7 @@ impl<D: Driver> Exports<D> {
                 return Err(Error::Explained(TWO_LIBGOMPS.into()));
             }
             self.activate(place);
+            self.note_selected(ordinal as usize);
             client.devices()?.open(ordinal as usize)?;
             self.register_early_chunks();
             self.peer().inspect(|peer| (peer.register_early_chunks)());
@@ -85,21 +87,6 @@ impl<D: Driver> Exports<D> {
 
     pub fn fini_device(&self, ordinal: c_int) -> bool {
         guard::has_lost_the_driver() || entry(|| self.devices()?.slot(ordinal as usize)?.close()).is_some()
-    }
-
-    pub fn start_events(&self) {
-        entry_in_any_process(|| {
-            events::start(|| Self::find_peer().and_then(|peer| (peer.event_sink)()));
-            Ok(())
-        });
-    }
-
-    pub fn event_sink(&self) -> Option<Sink> {
-        events::sink()
-    }
-
-    pub fn is_recording(&self) -> bool {
-        events::is_on()
     }
 
     /// Runs as the plugin's destructor.

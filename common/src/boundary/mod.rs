@@ -16,6 +16,7 @@ mod loading;
 mod openacc;
 mod profiling;
 mod queues;
+mod recording;
 mod regions;
 mod sessions;
 

@@ -155,6 +155,7 @@ impl<D: Driver> Exports<D> {
         exit_unless_returned(prepared.and_then(|(device, dimensions, table)| {
             // SAFETY: by the caller, or else the table is the one made of its arrays.
             let launch = |vars| unsafe {
+                let _scope = device.slot.id.submitting(request[0]);
                 match queue {
                     Some(queue) => queue.launch(kernel, dimensions, vars).map(|()| Completion::Returned),
                     None => device.run_gangs(

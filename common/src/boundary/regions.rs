@@ -10,8 +10,8 @@ use crate::base::address::DeviceAddr;
 use crate::base::error::Result;
 use crate::device::{KernelHandle, Target};
 use crate::driver::{Completion, Driver};
-use crate::events::Undeferred;
-use crate::link::{Construct, Nowait, Site};
+use crate::events::{self, Undeferred};
+use crate::link::{Construct, Nowait};
 
 /// For the calls that cannot report a failure. No lock of libgomp's or ours may be held.
 #[inline]
@@ -28,14 +28,6 @@ impl<D: Driver> Exports<D> {
     /// As for [`PluginLink::describe_construct`](crate::link::PluginLink::describe_construct).
     pub unsafe fn describe_construct(&self, construct: Construct) {
         Context::current().construct.set(construct);
-    }
-
-    pub fn begin_construct(&self, site: &Site) {
-        Context::current().begin_site(*site);
-    }
-
-    pub fn end_construct(&self) {
-        Context::current().end_site();
     }
 
     pub fn note_undeferred(&self, ordinal: usize, reason: Undeferred) {
@@ -56,6 +48,7 @@ impl<D: Driver> Exports<D> {
     pub unsafe fn can_run(&self, kernel: *mut c_void) -> bool {
         // SAFETY: by the caller.
         let (kernel, context) = (unsafe { &*kernel.cast::<KernelHandle<D::Gpu>>() }, Context::current());
+        events::enter_region(|| kernel.named.host_function);
         let launch_follows = !kernel.current().was_deferred() || context.construct.get().starts_nowait;
         context.phase.set(if launch_follows { Phase::MappingRegion { selected: None } } else { Phase::Idle });
         true
@@ -70,7 +63,9 @@ impl<D: Driver> Exports<D> {
         let completion = self.on_live_device(ordinal, |device| unsafe {
             let gpu = context.enter(ordinal, device)?;
             context.phase.set(Phase::Idle);
-            device.run(&gpu, (*kernel.cast::<KernelHandle<D::Gpu>>()).current(), self.target(vars, args)?)
+            let target = self.target(vars, args)?;
+            let _scope = device.slot.id.submitting(target.request.teams_or(0));
+            device.run(&gpu, (*kernel.cast::<KernelHandle<D::Gpu>>()).current(), target)
         });
         context.last_kernel.set(kernel);
         exit_unless_returned(completion);
@@ -108,12 +103,11 @@ impl<D: Driver> Exports<D> {
                 exit_unless_returned(entry(|| completion));
                 complete.inspect(|complete| complete(std::ptr::with_exposed_provenance_mut(task)));
             };
-            device.run_later(
-                (*kernel.cast::<KernelHandle<D::Gpu>>()).current(),
-                self.target(vars, args)?,
-                done,
-            )
+            let target = self.target(vars, args)?;
+            let _scope = device.slot.id.submitting(target.request.teams_or(0));
+            device.run_later((*kernel.cast::<KernelHandle<D::Gpu>>()).current(), target, done)
         });
+        events::leave_region();
         exit_unless_returned(started.map(|()| Completion::Returned));
     }
 

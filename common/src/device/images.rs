@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::{Device, indirect};
-use crate::abi::image::{Format, Image, ImageId, RawImage};
+use crate::abi::image::{Code, Format, Image, ImageId, RawImage};
 use crate::abi::launch::{Geometry, Shape};
 use crate::abi::program::HostVariable;
 use crate::abi::requires::Requires;
@@ -89,7 +89,10 @@ impl<G: Gpu> Device<G> {
     pub fn load(&self, image: &Image<G::Code<'_>>, host_variables: &[HostVariable]) -> Result<Table<G>> {
         let gpu = self.gpu.enter()?;
         let load = || self.load_with(&gpu, image, host_variables);
-        let loaded = self.slot.id.time(Timeline::Synchronous, || Work::Load, load);
+        let object = image.code.as_object();
+        let code = Span { start: DeviceAddr::from_ptr(object.as_ptr().cast()), len: object.len() as u64 };
+        let what = || Work::Load { image: image.raw.id.0, code };
+        let loaded = self.slot.id.time(Timeline::Synchronous, what, load);
         loaded.map_err(|error| error.during(format!("cannot load device code on {}", self.slot.label)))
     }
 
@@ -99,9 +102,12 @@ impl<G: Gpu> Device<G> {
         image: &Image<G::Code<'_>>,
         host_variables: &[HostVariable],
     ) -> Result<Table<G>> {
-        let Loaded { module, kernels, variables, constructor, destructor } =
+        let Loaded { module, mut kernels, variables, constructor, destructor } =
             self.making_room(gpu, || gpu.load(image))?;
         debug!("loaded {} kernels and {} variables on {}", kernels.len(), variables.len(), self.slot.label);
+        for (named, &function) in kernels.iter_mut().zip(image.host_functions()) {
+            named.iter_mut().for_each(|named| named.host_function = function);
+        }
         for Named { name, lanes, .. } in kernels.iter().flatten() {
             lanes.as_ref().inspect(|lanes| self.slot.id.examined(name, lanes));
         }
@@ -254,6 +260,7 @@ impl<G: Gpu> Device<G> {
     }
 
     fn forget_addresses(&self, image: &LoadedImage<G>) {
+        self.slot.id.unloaded(image.raw.id.0);
         self.icvs.detach(image.raw.id);
         image.variables.iter().for_each(|variable| _ = lock(&self.variables).remove(variable.start));
     }

@@ -6,7 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::sync::lock;
 use crate::driver::{Addresses, Advice, Allocator, Copier, Foreign, Gpu};
-use crate::events::MemoryKind;
+use crate::events::{self, Action, MemoryKind, Scope};
 use crate::memory::pool::Lookup;
 use crate::memory::tables::{self, Tables};
 use crate::{debug, sharing};
@@ -47,9 +47,12 @@ fn unless_reset(result: Result<()>) -> Result<()> {
 impl<G: Gpu> Device<G> {
     #[inline(always)]
     pub fn allocate(&self, gpu: &G::Entered<'_>, len: u64) -> Result<DeviceAddr> {
+        let block_at = |start| Action::Allocate { block: Span { start, len } };
+        let scope = self.slot.id.scope(|| block_at(DeviceAddr::NULL));
         let first = lock(&self.memory).allocate(gpu, len);
         let block = first.or_else(|error| self.allocate_again(gpu, len, error))?;
         self.slot.id.allocated(MemoryKind::Device, len.max(1));
+        scope.into_iter().for_each(|scope| scope.end_as(block_at(block)));
         Ok(block)
     }
 
@@ -65,6 +68,7 @@ impl<G: Gpu> Device<G> {
 
     #[inline(always)]
     pub fn free(&self, start: DeviceAddr) -> Result<()> {
+        let _scope = self.freeing(start);
         let block = lock(&self.memory).free(&OnDemand(&self.gpu), start)?;
         block.inspect(|&block| self.journal.freed(block));
         Ok(())
@@ -75,9 +79,19 @@ impl<G: Gpu> Device<G> {
         if lock(&self.variables).is_empty() {
             return self.free(start);
         }
+        let _scope = self.freeing(start);
         let block = lock(&self.memory).free_for_reuse(&OnDemand(&self.gpu), start)?;
         block.inspect(|&block| self.journal.freed(block));
         Ok(())
+    }
+
+    /// libgomp also frees what is no block, such as null.
+    #[inline]
+    fn freeing(&self, start: DeviceAddr) -> Option<Scope<'static>> {
+        match events::is_on().then(|| lock(&self.memory).look_up(start))? {
+            Lookup::Live(block) if block.start == start => self.slot.id.scope(|| Action::Free { block }),
+            _ => None,
+        }
     }
 
     /// Whether a table of `len` bytes is better left in host memory. Elsewhere each of a kernel's reads of it

@@ -12,7 +12,7 @@ use crate::base::log;
 use crate::base::sync::lock;
 use crate::debug;
 use crate::driver::{Completion, Gpu, Launch, Launcher, Named, ServeOnHost};
-use crate::events::{MemoryKind, Timeline, Undeferred};
+use crate::events::{self, Handover, MemoryKind, Timeline, Undeferred};
 
 /// A target region, as libgomp asks for it.
 #[derive(Clone, Copy)]
@@ -53,11 +53,12 @@ impl<G: Gpu> Device<G> {
         let (device, kernel) = (self.slot.life.begin_call()?, region.clone());
         lock(&self.memory).pool.progress.pending_kernels += u32::from(G::WAITS_FOR_ALL_KERNELS);
         region.image.has_deferred.store(true, Ordering::Relaxed);
+        let origin = Handover::of_current_work();
         region.image.deferred.push(move || {
             // SAFETY: by the caller, whose table lasts until the region is done.
             let run =
                 || unsafe { device.run_exclusively(&device.gpu.enter()?, Timeline::Nowait, &kernel, target) };
-            let completion = (!device.is_closed()).then(run);
+            let completion = (!device.is_closed()).then(|| origin.resume(run));
             lock(&device.memory).pool.progress.pending_kernels -= u32::from(G::WAITS_FOR_ALL_KERNELS);
             if matches!(completion, Some(Err(_))) {
                 device.stop();
@@ -121,13 +122,7 @@ impl<G: Gpu> Device<G> {
         shape: Shape,
         run: impl FnOnce() -> Result<Completion>,
     ) -> Result<Completion> {
-        self.journal.time_kernel(
-            timeline,
-            &named.name,
-            shape,
-            || gpu.on_chip_bytes(&named.kernel, shape),
-            run,
-        )
+        self.journal.time_kernel(timeline, named, shape, || gpu.on_chip_bytes(&named.kernel, shape), run)
     }
 
     /// For a kernel that cannot ask for reverse offload.
@@ -160,17 +155,22 @@ impl<G: Gpu> Device<G> {
                 self.lender_of(launch.vars).inspect(|tables| tables.give_back(launch.vars));
                 Ok(Completion::Returned)
             }
-            other => self.stop_after(other, name, shape),
+            other => self.stop_after(other, named, shape),
         }
     }
 
     #[cold]
-    fn stop_after(&self, completion: Result<Completion>, name: &str, shape: Shape) -> Result<Completion> {
+    fn stop_after(
+        &self,
+        completion: Result<Completion>,
+        named: &Named<G::Kernel>,
+        shape: Shape,
+    ) -> Result<Completion> {
         self.stop();
-        let label = &self.slot.label;
+        let (label, kernel) = (&self.slot.label, events::describe_launch(named, shape));
         let completion = completion.map_err(|error| match shape {
-            Shape::OpenMp(_) => error.during(format!("kernel {name} ({shape}) failed on {label}")),
-            Shape::OpenAcc(_) => error.noting(format!("That was kernel {name} ({shape}) on {label}.")),
+            Shape::OpenMp(_) => error.during(format!("kernel {kernel} failed on {label}")),
+            Shape::OpenAcc(_) => error.noting(format!("That was kernel {kernel} on {label}.")),
         });
         completion.map_err(|error| self.journal.explain(error).conclusive())
     }

@@ -94,7 +94,9 @@ impl<G: Gpu> Slot<G> {
     }
 
     pub fn close(&self) -> Result<()> {
-        self.life.close(GRACE, Device::take_apart)?.map_or(Ok(()), |device| device.gpu.close())
+        let closed = self.life.close(GRACE, Device::take_apart);
+        self.id.closed();
+        closed?.map_or(Ok(()), |device| device.gpu.close())
     }
 
     /// Replaces a device that another library has reset, if nothing of the program's went with it.

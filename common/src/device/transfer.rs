@@ -25,12 +25,13 @@ pub enum Transfer<'a> {
 
 impl Transfer<'_> {
     pub fn outline(&self) -> Transferred {
-        let (direction, host, len) = match self {
-            Self::Upload { from, .. } => (Direction::ToDevice, from.as_ptr(), from.size()),
-            Self::Download { to, .. } => (Direction::FromDevice, to.as_ptr().cast_const(), to.size()),
-            Self::Within { len, .. } => (Direction::WithinDevice, std::ptr::null(), *len),
+        let host = DeviceAddr::from_ptr;
+        let (direction, to, from, len) = match *self {
+            Self::Upload { to, from } => (Direction::ToDevice, to, host(from.as_ptr()), from.size()),
+            Self::Download { ref to, from } => (Direction::FromDevice, host(to.as_ptr()), from, to.size()),
+            Self::Within { to, from, len } => (Direction::WithinDevice, to, from, len),
         };
-        Transferred { direction, bytes: len as u64, host: DeviceAddr::from_ptr(host) }
+        Transferred { direction, bytes: len as u64, to, from }
     }
 }
 
@@ -67,6 +68,7 @@ impl<G: Gpu> Device<G> {
             Transfer::Download { to, from } if self.icvs.is_block(from, to.size()) => self.icvs.read(gpu, to),
             transfer => {
                 let Some(route) = self.check(gpu, &transfer)? else { return Ok(()) };
+                let _scope = self.slot.id.copying(|| transfer.outline(), false);
                 if let Transfer::Upload { to, from } = transfer
                     && launch_follows
                     && route.to == Some(Side::Own)
@@ -107,15 +109,12 @@ impl<G: Gpu> Device<G> {
         transfer: Transfer,
         route: Route,
     ) -> Result<()> {
-        let mut outline = transfer.outline();
-        // A queue's source may be a snapshot, whose address would mean nothing to the user.
-        if timeline != Timeline::Synchronous {
-            outline.host = DeviceAddr::NULL;
-        }
-        let (direction, to, from, len) = match transfer {
-            Transfer::Upload { to, from } => ("to", to, DeviceAddr::from_ptr(from.as_ptr()), from.size()),
-            Transfer::Download { to, from } => ("from", DeviceAddr::from_ptr(to.as_ptr()), from, to.size()),
-            Transfer::Within { to, from, len } => ("within", to, from, len),
+        let outline @ Transferred { to, from, bytes, .. } = transfer.outline();
+        let len = bytes as usize;
+        let direction = match transfer {
+            Transfer::Upload { .. } => "to",
+            Transfer::Download { .. } => "from",
+            Transfer::Within { .. } => "within",
         };
         // SAFETY: each is used only for an end that came as host memory, or that can be nothing else.
         let (target, source) =
@@ -146,8 +145,13 @@ impl<G: Gpu> Device<G> {
                 (Some(to), Some(from)) => self.finish_write(gpu, to != Side::Own || from != Side::Own),
             }
         };
-        // SAFETY: the transfer's range lasts until this returns.
-        let copied = self.slot.id.time(timeline, || unsafe { outline.with_digest() }, copy);
+        let what = || match timeline {
+            // SAFETY: the transfer's range lasts until this returns.
+            Timeline::Synchronous => unsafe { outline.with_digest() },
+            // A queue's source may be a snapshot, whose address would mean nothing to the user.
+            _ => Work::Transfer { copy: outline, digest: 0 },
+        };
+        let copied = self.slot.id.time(timeline, what, copy);
         copied.map_err(|error| self.copy_failed(error, direction, len as u64))
     }
 
@@ -159,9 +163,10 @@ impl<G: Gpu> Device<G> {
             return Ok(());
         }
         let side = self.check_range(gpu, to, len)?;
+        let copy = Transferred { direction: Direction::Fill, bytes: len as u64, to, from: DeviceAddr::NULL };
         self.slot.id.time(
             Timeline::Synchronous,
-            || Work::transfer(Direction::Fill, len as u64),
+            || Work::Transfer { copy, digest: 0 },
             || match side {
                 // SAFETY: by the caller.
                 Side::Own | Side::Foreign => unsafe { gpu.fill(to, byte, len as u64) }
@@ -195,14 +200,15 @@ impl<G: Gpu> Device<G> {
             return Ok(false);
         }
         self.finish_write(gpu, is_host_visible)?;
-        self.slot.id.worked_since(Timeline::Synchronous, start, || {
-            let direction = match (rectangle.to.is_on_device, rectangle.from.is_on_device) {
-                (true, true) => Direction::WithinDevice,
-                (true, false) => Direction::ToDevice,
-                (false, _) => Direction::FromDevice,
-            };
-            Work::transfer(direction, bytes)
-        });
+        let direction = match (rectangle.to.is_on_device, rectangle.from.is_on_device) {
+            (true, true) => Direction::WithinDevice,
+            (true, false) => Direction::ToDevice,
+            (false, _) => Direction::FromDevice,
+        };
+        let copy = Transferred { direction, bytes, to: rectangle.to.start, from: rectangle.from.start };
+        // A tool hears of it only now, since the driver might have refused it.
+        let _scope = self.slot.id.copying(|| copy, false);
+        self.slot.id.worked_since(Timeline::Synchronous, start, || Work::Transfer { copy, digest: 0 });
         Ok(true)
     }
 

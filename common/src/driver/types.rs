@@ -77,6 +77,8 @@ pub struct Named<Kernel> {
     pub kernel: Kernel,
     /// `None` unless the plugin has examined its code.
     pub lanes: Option<Lanes>,
+    /// The host's version of the region, which leads to its line in the source. Zero if that is not known.
+    pub host_function: usize,
 }
 
 /// How an OpenMP kernel uses the lanes of a warp.
@@ -103,7 +105,7 @@ pub enum Rewrite {
 
 impl<Kernel> Named<Kernel> {
     pub fn new(name: &CStr, kernel: Kernel) -> Self {
-        Self { name: name.to_string_lossy().into(), kernel, lanes: None }
+        Self { name: name.to_string_lossy().into(), kernel, lanes: None, host_function: 0 }
     }
 }
 

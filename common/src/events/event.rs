@@ -5,12 +5,21 @@ use std::ops::Deref;
 
 use serde::Serialize;
 
+use super::origin::Origin;
+use super::source::Place;
 use crate::abi::launch::Shape;
+use crate::base::address::{DeviceAddr, Span};
 use crate::driver::{HeapKind, Rewrite};
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
+    /// libgomp is about to ask a plugin for its devices. `libgomp` is an address within it.
+    PluginLoaded {
+        vendor: u32,
+        libgomp: usize,
+        has_companion: bool,
+    },
     NoDevices {
         vendor: Text<'a>,
         reason: Text<'a>,
@@ -20,13 +29,33 @@ pub enum Event<'a> {
         device: DeviceId,
         listing: Listing<'a>,
     },
-    /// The times are nanoseconds on the monotonic clock.
+    /// Comes before each construct, and before the device is opened.
+    Selected {
+        device: DeviceId,
+        selection: Selection<'a>,
+    },
+    /// A thread begins or ends something. The pairs nest.
+    Scope {
+        device: DeviceId,
+        endpoint: Endpoint,
+        action: Action<'a>,
+        origin: Origin<'a>,
+    },
+    /// May come from another thread, after its scope has ended. The times are nanoseconds on the monotonic clock.
     Worked {
         device: DeviceId,
         timeline: Timeline,
         start: u64,
         end: u64,
         work: Work<'a>,
+        origin: Origin<'a>,
+    },
+    Unloaded {
+        device: DeviceId,
+        image: usize,
+    },
+    Closed {
+        device: DeviceId,
     },
     /// Comes as a kernel is loaded. The fields are those of [`Lanes`](crate::driver::Lanes).
     Examined {
@@ -71,27 +100,88 @@ pub struct Listing<'a> {
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
     Open,
-    Load,
+    /// `code` is in host memory, and is empty unless it is one file.
+    Load {
+        image: usize,
+        code: Span,
+    },
     Kernel {
         symbol: Text<'a>,
+        place: Option<&'static Place>,
         shape: Shape,
         on_chip_bytes: u32,
         failed: bool,
     },
-    /// `digest` is of the host's bytes at `host`, or is zero if they were not looked at.
+    /// `digest` is of the host's bytes, or is zero if they were not looked at.
     Transfer {
-        direction: Direction,
-        bytes: u64,
-        host: u64,
+        copy: Transferred,
         digest: u64,
     },
 }
 
-impl Work<'_> {
-    /// Without a look at the host's bytes.
-    pub fn transfer(direction: Direction, bytes: u64) -> Self {
-        Self::Transfer { direction, bytes, host: 0, digest: 0 }
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Transferred {
+    pub direction: Direction,
+    pub bytes: u64,
+    pub to: DeviceAddr,
+    pub from: DeviceAddr,
+}
+
+impl Transferred {
+    /// Where the host's end starts, if it has one.
+    pub fn host(self) -> Option<DeviceAddr> {
+        match self.direction {
+            Direction::ToDevice => Some(self.from),
+            Direction::FromDevice => Some(self.to),
+            Direction::WithinDevice | Direction::Fill => None,
+        }
     }
+}
+
+/// A device in OpenMP's terms.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    pub number: i32,
+    /// Of both vendors.
+    pub device_count: i32,
+    pub name: Text<'a>,
+    pub compute_units: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Endpoint {
+    Begin,
+    End,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum Action<'a> {
+    /// The one in the event's origin.
+    Construct,
+    /// The block's address is null at the beginning, and after a failure.
+    Allocate {
+        block: Span,
+    },
+    Free {
+        block: Span,
+    },
+    Transfer {
+        copy: Transferred,
+        is_queued: bool,
+    },
+    /// The program's thread starts a kernel. Zero teams leaves the choice to the plugin.
+    Submit {
+        teams: u32,
+    },
+    /// The driver is given a kernel, by the program's thread or by one of ours.
+    Kernel {
+        symbol: Text<'a>,
+        place: Option<&'static Place>,
+    },
 }
 
 #[repr(C)]
@@ -196,9 +286,25 @@ pub struct Text<'a> {
     owner: PhantomData<&'a str>,
 }
 
+// SAFETY: it is a `&str`.
+unsafe impl Send for Text<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Text<'_> {}
+
+impl<'a> Text<'a> {
+    pub const fn new(text: &'a str) -> Self {
+        Self { start: text.as_ptr(), len: text.len(), owner: PhantomData }
+    }
+
+    pub fn as_str(self) -> &'a str {
+        // SAFETY: these are the parts of a `str` that lives for `'a`.
+        unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(self.start, self.len)) }
+    }
+}
+
 impl<'a> From<&'a str> for Text<'a> {
     fn from(text: &'a str) -> Self {
-        Self { start: text.as_ptr(), len: text.len(), owner: PhantomData }
+        Self::new(text)
     }
 }
 
@@ -206,7 +312,6 @@ impl Deref for Text<'_> {
     type Target = str;
 
     fn deref(&self) -> &str {
-        // SAFETY: these are the parts of a `str` that outlives `self`.
-        unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(self.start, self.len)) }
+        self.as_str()
     }
 }

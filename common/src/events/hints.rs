@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::event::{Direction, Mapping, Undeferred};
-use super::summary::{Kernel, Summary};
+use super::exit;
+use super::repeats::Range;
+use super::summary::{ByConstruct, Kernel, Summary};
 use super::table::size;
-use crate::base::settings;
+use crate::abi::libgomp::Libgomp;
+use crate::base::{loader, settings};
 use crate::driver::Rewrite;
 
 /// Fewer repeats than this could be chance.
@@ -29,6 +32,7 @@ pub fn all(summary: &Summary) -> Vec<Hint> {
         .chain(undeferred(summary))
         .chain(idle_lanes(summary))
         .chain(repeated_uploads(summary))
+        .chain(needless_downloads(summary))
         .chain(zero_copy(summary))
         .collect()
 }
@@ -39,21 +43,50 @@ fn nothing_launched(summary: &Summary) -> Option<Hint> {
     }
     let devices = || summary.devices.iter();
     let without_image = devices().find(|(_, device)| device.used && device.images == 0);
+    let has_succeeded = exit::status() == Some(0);
     let cause = if settings::is(c"OMP_TARGET_OFFLOAD", "disabled") {
-        "OMP_TARGET_OFFLOAD is disabled".into()
+        Some("OMP_TARGET_OFFLOAD is disabled".into())
     } else if summary.devices.is_empty() && summary.unavailable.is_empty() {
-        "the program never asked for a device".into()
+        Some(why_no_plugin_was_asked())
     } else if devices().all(|(_, device)| device.mapping == Mapping::Skipped) {
-        "there was no GPU that it could use".into()
+        Some("there was no GPU that it could use".into())
     } else if let Some((&id, _)) = without_image {
-        format!("no device code was loaded on {}", summary.label(id))
+        Some(format!("no device code was loaded on {}", summary.label(id)))
     } else {
-        "no region was sent to a GPU".into()
+        // A program that failed may have been about to launch one.
+        has_succeeded.then(|| "no region was sent to a GPU".into())
     };
-    let text = format!(
-        "No kernel was launched, since {cause}. Any regions ran on the host; try 'gompx doctor PROGRAM'."
-    );
-    Some(Hint { kind: "nothing-launched", text })
+    let sequel = match exit::status() {
+        Some(0) => "Any regions ran on the host; try 'gompx doctor PROGRAM'.".into(),
+        Some(status) if cause.is_none() => {
+            format!("The program exited with status {status}, perhaps before its first region.")
+        }
+        Some(status) => format!("The program exited with status {status}; try 'gompx doctor PROGRAM'."),
+        None => "Try 'gompx doctor PROGRAM'.".into(),
+    };
+    let cause = cause.map(|cause| format!(", since {cause}")).unwrap_or_default();
+    Some(Hint { kind: "nothing-launched", text: format!("No kernel was launched{cause}. {sequel}") })
+}
+
+/// The process may have another libgomp than the one that `ldd` finds, such as conda's or a Python package's.
+fn why_no_plugin_was_asked() -> String {
+    let libgomps = loader::filter_map(|object| {
+        Libgomp::is_any(object)
+            .then(|| (object.name.to_string_lossy().into_owned(), Libgomp::opens_plugins(object)))
+    });
+    match libgomps.iter().find(|(_, opens_plugins)| !opens_plugins) {
+        Some((path, _)) if libgomps.len() > 1 => {
+            format!("none of its libgomps asked for a device, and {path} was built without plugins")
+        }
+        Some((path, _)) => {
+            format!("{path} is a libgomp that was built without plugins, and never looks for a GPU")
+        }
+        None if libgomps.is_empty() => "the process has no shared libgomp that could ask for a device".into(),
+        None => {
+            let paths = Vec::from_iter(libgomps.into_iter().map(|(path, _)| path));
+            format!("the program never asked for a device (its libgomp is {})", paths.join(" or "))
+        }
+    }
 }
 
 fn undeferred(summary: &Summary) -> impl Iterator<Item = Hint> {
@@ -95,23 +128,50 @@ fn idle_lanes(summary: &Summary) -> impl Iterator<Item = Hint> {
 }
 
 fn repeated_uploads(summary: &Summary) -> impl Iterator<Item = Hint> {
-    let repeated = summary.repeats.ranked().into_iter().filter_map(|(range, uploads)| {
+    let repeated = summary.repeats.ranked().into_iter().filter_map(|(range, history)| {
+        let (uploads, by) = (history.uploads, history.last_upload?);
         let launches: u64 = summary.kernels_on(range.device).map(|kernel| kernel.launches).sum();
         let is_habit = uploads.unchanged >= LEAST_REPEATS && 2 * uploads.unchanged >= uploads.all;
         (is_habit && launches > LEAST_REPEATS).then(|| Hint {
             kind: "repeated-upload",
             text: format!(
-                "The same {} at host address {:#x} was uploaded to {} {} times for {launches} launches, {} times \
-                 unchanged by the host. Unless kernels spoil it, keep it there with 'target data' or 'acc data'.",
-                size(range.bytes),
-                range.host,
+                "The same {} was uploaded to {} {} times for {launches} launches, {} times unchanged by the host{}. \
+                 Unless kernels spoil it, keep it there with 'target data' or 'acc data'.",
+                describe(range, by),
                 summary.label(range.device),
                 uploads.all,
                 uploads.unchanged,
+                by.construct.map(|construct| format!(", last by the {construct}")).unwrap_or_default(),
             ),
         })
     });
     repeated.take(MOST_RANGES_NAMED)
+}
+
+/// One download that did change something shows that the clause is needed.
+fn needless_downloads(summary: &Summary) -> impl Iterator<Item = Hint> {
+    let ranges = summary.repeats.ranked().into_iter();
+    let downloads = ranges.flat_map(|(range, history)| history.downloads.iter().map(move |it| (range, it)));
+    let needless =
+        downloads.filter(|(_, (_, copies))| copies.all >= LEAST_REPEATS && copies.unchanged == copies.all);
+    needless.take(MOST_RANGES_NAMED).map(|(range, (&by, copies))| Hint {
+        kind: "needless-download",
+        text: format!(
+            "The {} was downloaded from {} {} times{}, and each time was just as it had been uploaded. \
+             If kernels only read it, 'map(to:)' or 'copyin' is enough, and it needs no update on the host.",
+            describe(range, by),
+            summary.label(range.device),
+            copies.all,
+            by.construct.map(|construct| format!(" by the {construct}")).unwrap_or_default(),
+        ),
+    })
+}
+
+fn describe(range: Range, by: ByConstruct) -> String {
+    match by.variable {
+        Some(name) => format!("{} of '{name}'", size(range.bytes)),
+        None => format!("{} at host address {:#x}", size(range.bytes), range.host),
+    }
 }
 
 fn zero_copy(summary: &Summary) -> impl Iterator<Item = Hint> {

@@ -2,17 +2,25 @@
 
 use std::sync::Arc;
 
-use super::event::{DeviceId, Direction, Event, Listing, Mapping, MemoryKind, Timeline, Undeferred, Work};
+use super::event::{
+    Action, DeviceId, Event, Listing, Mapping, MemoryKind, Selection, Timeline, Transferred, Undeferred, Work,
+};
+use super::origin::{self, Scope};
 use super::recent::{Entry, Recent};
-use super::{is_on, is_reported, record, repeats};
+use super::{is_on, is_reported, record, repeats, source};
 use crate::abi::launch::Shape;
+use crate::abi::vendor::Vendor;
 use crate::base::address::{DeviceAddr, HostSource, Span};
 use crate::base::clock::monotonic_nanos;
 use crate::base::error::{Error, Result};
 use crate::base::sync::{Mutex, lock};
-use crate::driver::Lanes;
+use crate::driver::{Lanes, Named};
 use crate::sharing;
 use crate::sharing::{DeviceInfo, RuntimeUsm};
+
+pub fn plugin_loaded(vendor: &Vendor, libgomp: usize, has_companion: bool) {
+    record(|| Event::PluginLoaded { vendor: vendor.device_type, libgomp, has_companion });
+}
 
 pub fn no_devices(vendor: &str, reason: &str) {
     record(|| Event::NoDevices { vendor: vendor.into(), reason: reason.into() });
@@ -38,6 +46,35 @@ impl DeviceId {
             better_mode: better_mode.map_or("", |(_, mode)| mode).into(),
         };
         record(|| Event::Listed { device: self, listing });
+    }
+
+    pub fn selected(self, selection: Selection) {
+        record(|| Event::Selected { device: self, selection });
+    }
+
+    pub fn unloaded(self, image: usize) {
+        source::forget_addresses();
+        record(|| Event::Unloaded { device: self, image });
+    }
+
+    pub fn closed(self) {
+        record(|| Event::Closed { device: self });
+    }
+
+    /// Tells tools that the thread begins something, which ends as the result is dropped.
+    #[inline(always)]
+    pub fn scope<'a>(self, action: impl FnOnce() -> Action<'a>) -> Option<Scope<'a>> {
+        is_on().then(|| Scope::begin(self, action()))
+    }
+
+    #[inline(always)]
+    pub fn copying(self, copy: impl FnOnce() -> Transferred, is_queued: bool) -> Option<Scope<'static>> {
+        self.scope(|| Action::Transfer { copy: copy(), is_queued })
+    }
+
+    #[inline(always)]
+    pub fn submitting(self, teams: u32) -> Option<Scope<'static>> {
+        self.scope(|| Action::Submit { teams })
     }
 
     /// Does `work`, and records its time if it succeeds.
@@ -73,7 +110,9 @@ impl DeviceId {
     #[cold]
     pub fn worked_on<'a>(self, timeline: Timeline, start: u64, what: impl FnOnce() -> Work<'a>) {
         let end = monotonic_nanos();
-        record(|| Event::Worked { device: self, timeline, start, end, work: what() });
+        origin::with_current(|origin| {
+            record(|| Event::Worked { device: self, timeline, start, end, work: what(), origin })
+        });
     }
 
     #[inline]
@@ -87,26 +126,30 @@ impl DeviceId {
     }
 }
 
-/// A copy, for when it has finished.
-#[derive(Clone, Copy)]
-pub struct Transferred {
-    pub direction: Direction,
-    pub bytes: u64,
-    /// Null unless the host's end is one range.
-    pub host: DeviceAddr,
-}
-
 impl Transferred {
     /// # Safety
-    /// The host's range is still readable.
+    /// The host's end, if there is one, is one range that is still readable.
     pub unsafe fn with_digest(self) -> Work<'static> {
-        let Self { direction, bytes, host } = self;
-        let is_wanted = host != DeviceAddr::NULL && is_reported();
-        // SAFETY: by the caller.
-        let digest =
-            is_wanted.then(|| repeats::digest(unsafe { HostSource::new(host.as_ptr(), bytes as usize) }));
-        Work::Transfer { direction, bytes, host: host.0, digest: digest.flatten().unwrap_or(0) }
+        let digest = |host: DeviceAddr| {
+            // SAFETY: by the caller.
+            repeats::digest(unsafe { HostSource::new(host.as_ptr(), self.bytes as usize) })
+        };
+        Work::Transfer {
+            copy: self,
+            digest: self.host().filter(|_| is_reported()).and_then(digest).unwrap_or(0),
+        }
     }
+}
+
+impl<'a> Action<'a> {
+    pub fn kernel<Kernel>(named: &'a Named<Kernel>) -> Self {
+        Self::Kernel { symbol: (*named.name).into(), place: source::place_of(named.host_function) }
+    }
+}
+
+/// A kernel as the message of its failure names it.
+pub fn describe_launch<Kernel>(named: &Named<Kernel>, shape: Shape) -> String {
+    format!("{} ({shape}){}", named.name, source::at(source::place_of(named.host_function)))
 }
 
 /// Keeps a device's last launches and frees, whether or not events are recorded.
@@ -127,20 +170,25 @@ impl Journal {
 
     /// Runs a region's kernel, and records its time even if it fails.
     #[inline(always)]
-    pub fn time_kernel<T>(
+    pub fn time_kernel<Kernel, T>(
         &self,
         timeline: Timeline,
-        symbol: &str,
+        named: &Named<Kernel>,
         shape: Shape,
         on_chip_bytes: impl FnOnce() -> u32,
         run: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let before = is_on().then(|| (on_chip_bytes(), monotonic_nanos()));
+        let before =
+            self.device.scope(|| Action::kernel(named)).map(|it| (it, on_chip_bytes(), monotonic_nanos()));
         let completion = run();
-        if let Some((on_chip_bytes, start)) = before {
-            let work =
-                Work::Kernel { symbol: symbol.into(), shape, on_chip_bytes, failed: completion.is_err() };
-            self.device.worked_on(timeline, start, || work);
+        if let Some((_scope, on_chip_bytes, start)) = before {
+            self.device.worked_on(timeline, start, || Work::Kernel {
+                symbol: (*named.name).into(),
+                place: source::place_of(named.host_function),
+                shape,
+                on_chip_bytes,
+                failed: completion.is_err(),
+            });
         }
         completion
     }

@@ -2,6 +2,14 @@
 
 use cpp_demangle::Symbol;
 
+use super::source::{self, Place};
+
+/// Such as `solve #2 at solver.c:40`.
+pub fn title(kernel: &str, place: Option<&Place>) -> String {
+    let region = region_number(kernel).map(|number| format!(" #{number}")).unwrap_or_default();
+    source_function(kernel) + &region + &source::at(place)
+}
+
 /// GCC appends `._omp_fn.N` to the function's symbol, and for PTX writes `$` for each dot.
 pub fn source_function(kernel: &str) -> String {
     let symbol = kernel.split(['.', '$']).next().unwrap_or(kernel);

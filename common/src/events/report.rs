@@ -7,12 +7,14 @@ use serde::Serialize;
 
 use super::event::{Direction, Mapping, MemoryKind};
 use super::hints::{self, Hint};
-use super::summary::{Bounds, Device, Kernel, Memory, Summary, Transfers, Unavailable};
+use super::summary::{Bounds, ByConstruct, Device, Kernel, Memory, Summary, Transfers, Unavailable};
 use super::table::{self, size, time};
 use crate::driver::{Lanes, Rewrite};
 
 pub const NOTHING_RECORDED: &str =
     "Nothing was recorded: the program is still running, was killed, or never loaded gompx's plugins.";
+
+const MOST_CONSTRUCT_ROWS: usize = 20;
 
 #[derive(Default, Serialize)]
 pub struct Report<'a> {
@@ -25,6 +27,7 @@ pub struct Report<'a> {
     unavailable: &'a [Unavailable],
     kernels: Vec<Row<(), &'a Kernel>>,
     transfers: Vec<Row<ByDirection, &'a Transfers>>,
+    constructs: Vec<Row<ByConstruct, &'a Transfers>>,
     memory: Vec<Row<ByKind, &'a Memory>>,
     hints: Vec<Hint>,
 }
@@ -62,6 +65,13 @@ impl<'a> Report<'a> {
             key: ByDirection { direction },
             totals,
         });
+        let constructs = summary.constructs.iter().map(|(&(id, key), totals)| Row {
+            device: summary.label(id),
+            key,
+            totals,
+        });
+        let mut constructs = Vec::from_iter(constructs);
+        constructs.sort_by_key(|row| Reverse(row.totals.bytes));
         let memory = summary.memory.iter().map(|(&(id, kind), totals)| Row {
             device: summary.label(id),
             key: ByKind { kind },
@@ -74,6 +84,7 @@ impl<'a> Report<'a> {
             unavailable: &summary.unavailable,
             kernels,
             transfers: transfers.collect(),
+            constructs,
             memory: memory.collect(),
             hints: hints::all(summary),
             ..Self::incomplete()
@@ -131,6 +142,19 @@ impl fmt::Display for Report<'_> {
         });
         table::write(out, ["Device", "Copies", "Bytes", "Total", "Direction"], 1, transfers)?;
 
+        if self.constructs.iter().any(|row| row.key.construct.is_some()) {
+            let header = ["Device", "Direction", "Variable", "Copies", "Bytes", "Total", "Construct"];
+            table::write(
+                out,
+                header,
+                3,
+                self.constructs.iter().take(MOST_CONSTRUCT_ROWS).map(construct_cells),
+            )?;
+            if let Some(rest @ 1..) = self.constructs.len().checked_sub(MOST_CONSTRUCT_ROWS) {
+                writeln!(out, "  and {rest} smaller ones, which the JSON report has")?;
+            }
+        }
+
         let memory = self.memory.iter().map(|Row { device, key, totals }| {
             let Memory { allocations, peak_bytes, live_bytes } = **totals;
             [
@@ -174,6 +198,18 @@ fn kernel_cells(Row { device, totals: kernel, .. }: &Row<(), &Kernel>) -> [Strin
         Vec::from_iter(dimensions.into_iter().chain(kernel.vector_length.map(count))).join(" x "),
         range(kernel.on_chip_bytes, |bytes| size(bytes.into())),
         kernel.title() + if kernel.failed { " (failed)" } else { "" },
+    ]
+}
+
+fn construct_cells(Row { device, key, totals }: &Row<ByConstruct, &Transfers>) -> [String; 7] {
+    [
+        device.clone(),
+        key.direction.name().into(),
+        key.variable.unwrap_or("-").into(),
+        totals.count.to_string(),
+        size(totals.bytes),
+        time(totals.total_ns),
+        key.construct.unwrap_or("not known").into(),
     ]
 }
 

@@ -1,4 +1,4 @@
-//! Totals. Their size depends on the program's devices and kernels, not on how long it runs.
+//! Totals. Their size depends on the program's devices, kernels and directives, not on how long it runs.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::event::{DeviceId, Direction, Event, Listing, Mapping, MemoryKind, Undeferred, Work};
 use super::names;
-use super::repeats::Repeats;
+use super::origin::Origin;
+use super::repeats::{Range, Repeats};
+use super::source::{self, Place};
 use crate::abi::launch::Shape;
 use crate::driver::Lanes;
 
@@ -17,6 +19,7 @@ pub struct Summary {
     /// Each device's kernels, by symbol.
     pub kernels: BTreeMap<DeviceId, BTreeMap<String, Kernel>>,
     pub transfers: BTreeMap<(DeviceId, Direction), Transfers>,
+    pub constructs: BTreeMap<(DeviceId, ByConstruct), Transfers>,
     pub memory: BTreeMap<(DeviceId, MemoryKind), Memory>,
     pub repeats: Repeats,
     /// For the kernels that have been loaded, until their first launch.
@@ -53,6 +56,11 @@ pub struct Kernel {
     pub function: String,
     pub region: Option<u32>,
     pub symbol: String,
+    pub file: Option<&'static str>,
+    pub line: Option<u32>,
+    /// Such as ` at solver.c:40`, or empty.
+    #[serde(skip)]
+    at: String,
     pub launches: u64,
     pub failed: bool,
     pub total_ns: u64,
@@ -69,6 +77,30 @@ pub struct Kernel {
     pub undeferred_reason: Option<Undeferred>,
     /// Only OpenMP kernels on NVIDIA have one.
     pub fast_kernel: Option<Lanes>,
+}
+
+/// What tells one row of the transfers by construct from another.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct ByConstruct {
+    pub file: Option<&'static str>,
+    pub line: Option<u32>,
+    /// Such as `target update at solver.c:40`.
+    pub construct: Option<&'static str>,
+    pub direction: Direction,
+    pub variable: Option<&'static str>,
+}
+
+impl ByConstruct {
+    pub fn new(direction: Direction, origin: Origin) -> Self {
+        let place = origin.directive().and_then(|directive| directive.place);
+        Self {
+            file: place.map(|place| place.file.as_str()),
+            line: place.map(|place| place.line),
+            construct: origin.directive().map(|directive| directive.title.as_str()),
+            direction,
+            variable: origin.variable(),
+        }
+    }
 }
 
 /// The least and the most over all launches.
@@ -103,7 +135,9 @@ impl Summary {
                 (device.mapping, device.reason) = (listing.mapping, listing.reason.to_string());
                 device.better_mode = listing.better_mode.to_string();
             }
-            Event::Worked { device, start, end, work, .. } => self.add_work(device, end - start, work),
+            Event::Worked { device, start, end, work, origin, .. } => {
+                self.add_work(device, end - start, work, origin)
+            }
             Event::Examined { device, symbol, rewrite, reason, are_idle } => {
                 let lanes = Lanes { rewrite, reason: reason.to_string(), are_idle };
                 self.examined.insert((device, symbol.to_string()), lanes);
@@ -125,32 +159,41 @@ impl Summary {
                     memory.live_bytes = memory.live_bytes.saturating_sub(bytes);
                 }
             }
+            _ => {}
         }
     }
 
-    fn add_work(&mut self, id: DeviceId, nanos: u64, work: Work) {
+    fn add_work(&mut self, id: DeviceId, nanos: u64, work: Work, origin: Origin) {
         let Some(device) = self.devices.get_mut(&id) else { return };
         match work {
             Work::Open => (device.used, device.open_ns) = (true, device.open_ns + nanos),
-            Work::Load => (device.images, device.load_ns) = (device.images + 1, device.load_ns + nanos),
-            Work::Kernel { symbol, shape, on_chip_bytes, failed } => {
+            Work::Load { .. } => {
+                (device.images, device.load_ns) = (device.images + 1, device.load_ns + nanos)
+            }
+            Work::Kernel { symbol, place, shape, on_chip_bytes, failed } => {
                 let kernels = self.kernels.entry(id).or_default();
                 match kernels.get_mut(&*symbol) {
                     Some(kernel) => kernel,
                     None => {
                         let lanes = self.examined.remove(&(id, symbol.to_string()));
-                        kernels.entry(symbol.to_string()).or_insert(Kernel::new(&symbol, lanes))
+                        kernels.entry(symbol.to_string()).or_insert(Kernel::new(&symbol, place, lanes))
                     }
                 }
                 .add_launch(nanos, shape, on_chip_bytes, failed);
             }
-            Work::Transfer { direction, bytes, host, digest } => {
-                let transfers = self.transfers.entry((id, direction)).or_default();
-                transfers.count += 1;
-                transfers.bytes += bytes;
-                transfers.total_ns += nanos;
-                if digest != 0 {
-                    self.repeats.add(id, direction, host, bytes, digest);
+            Work::Transfer { copy, digest } => {
+                let row = ByConstruct::new(copy.direction, origin);
+                let totals = [
+                    self.transfers.entry((id, copy.direction)).or_default(),
+                    self.constructs.entry((id, row)).or_default(),
+                ];
+                for transfers in totals {
+                    transfers.count += 1;
+                    transfers.bytes += copy.bytes;
+                    transfers.total_ns += nanos;
+                }
+                if let Some(host) = copy.host().filter(|_| digest != 0) {
+                    self.repeats.add(Range { device: id, host: host.0, bytes: copy.bytes }, row, digest);
                 }
             }
         }
@@ -185,12 +228,15 @@ impl Device {
 }
 
 impl Kernel {
-    fn new(symbol: &str, fast_kernel: Option<Lanes>) -> Self {
+    fn new(symbol: &str, place: Option<&Place>, fast_kernel: Option<Lanes>) -> Self {
         let none = Bounds { min: u32::MAX, max: 0 };
         Self {
             function: names::source_function(symbol),
             region: names::region_number(symbol),
             symbol: symbol.into(),
+            file: place.map(|place| place.file.as_str()),
+            line: place.map(|place| place.line),
+            at: source::at(place),
             launches: 0,
             failed: false,
             total_ns: 0,
@@ -219,6 +265,10 @@ impl Kernel {
     }
 
     pub fn title(&self) -> String {
+        self.name() + &self.at
+    }
+
+    pub fn name(&self) -> String {
         self.region.map_or_else(|| self.function.clone(), |region| format!("{} #{region}", self.function))
     }
 }

@@ -57,7 +57,12 @@ impl<const STREAMS: bool> Rig<STREAMS> {
         slot.life.install(device.clone());
         let kernels = [1, 2].map(|id| {
             let code = PtxCode { modules: vec![], kernels: vec![], dimensions: vec![], variables: vec![] };
-            let raw = RawImage { version: 0, id: ImageId(id), host_indirect: 0 };
+            let raw = RawImage {
+                version: 0,
+                id: ImageId(id),
+                host_indirect: 0,
+                host_functions: Default::default(),
+            };
             let (format, requires) = (Format::Gcc14, Requires::empty());
             let table = device.load(&Image { raw, format, requires, code, host_indirect: &[] }, &[]).unwrap();
             // SAFETY: the image is loaded.

@@ -117,7 +117,8 @@ impl Call {
             name: SiteName::new(self.name),
             is_openacc: self.is_openacc,
             is_async: self.is_nowait || self.queue.is_some(),
-            code_address: self.caller.return_address,
+            // The end of a data region has no line of its own.
+            code_address: self.start.unwrap_or(self.caller).return_address,
             ordinal: device.ordinal,
             device_number: device.number,
             function: self.function,

@@ -20,7 +20,7 @@ use crate::base::sync::{Mutex, lock};
 use crate::base::worker::Worker;
 use crate::driver::stream::Stream;
 use crate::driver::{Allocator, Completion, Gpu, Launch, Launcher, Named};
-use crate::events::{Timeline, Work};
+use crate::events::{self, Action, Handover, Timeline, Work};
 
 pub type Callback = Box<dyn FnOnce() + Send>;
 
@@ -94,6 +94,7 @@ impl<G: Gpu> Queue<G> {
             // SAFETY: by the caller.
             let start =
                 || self.device.making_room(&gpu, || unsafe { stream.launch(&kernel.named.kernel, launch) });
+            let _scope = self.device.slot.id.scope(|| Action::kernel(&kernel.named));
             timing::timed(stream, || self.recorder(&gpu, &kernel.named, shape), start)
         });
         started.map_err(|error| self.failed(error))?;
@@ -210,9 +211,11 @@ impl<G: Gpu> Queue<G> {
     ) -> impl FnOnce(u64, bool) + use<G> {
         let (device, timeline) = (self.device.slot.id, self.timeline());
         let (name, on_chip_bytes) = (named.name.clone(), gpu.on_chip_bytes(&named.kernel, shape));
+        let place = events::place_of(named.host_function);
         move |start, failed| {
             device.worked_on(timeline, start, || Work::Kernel {
                 symbol: (*name).into(),
+                place,
                 shape,
                 on_chip_bytes,
                 failed,
@@ -238,9 +241,10 @@ impl<G: Gpu> Queue<G> {
         work: impl FnOnce(&Device<G>, &G::Entered<'_>) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let (device, has_untold_failure) = (self.device.clone(), self.has_untold_failure.clone());
+        let origin = Handover::of_current_work();
         worker.push(move || {
             if !device.is_stopped()
-                && let Err(error) = device.gpu.enter().and_then(|gpu| work(&device, &gpu))
+                && let Err(error) = device.gpu.enter().and_then(|gpu| origin.resume(|| work(&device, &gpu)))
             {
                 log::error(error);
                 has_untold_failure.store(true, Ordering::Relaxed);
@@ -260,9 +264,9 @@ impl<G: Gpu> Queue<G> {
     fn failed(&self, error: Error) -> Error {
         self.device.stop();
         let last = lock(&self.last_launch);
-        let last = last
-            .as_ref()
-            .map(|(kernel, shape)| format!(", whose last kernel was {} ({shape})", kernel.named.name));
+        let last = last.as_ref().map(|(kernel, shape)| {
+            format!(", whose last kernel was {}", events::describe_launch(&kernel.named, *shape))
+        });
         let (number, label) = (self.number, &self.device.slot.label);
         let error =
             error.noting(format!("That was on queue {number} of {label}{}.", last.unwrap_or_default()));

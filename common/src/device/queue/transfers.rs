@@ -11,7 +11,7 @@ use crate::base::sync::lock;
 use crate::device::Transfer;
 use crate::device::transfer::Route;
 use crate::driver::{Addresses, Gpu};
-use crate::events::{Transferred, Work};
+use crate::events::Work;
 
 /// The unsafe methods here have the contract of [`Device::transfer`](crate::device::Device::transfer), and
 /// host memory that is not [temporary](temporaries) stays valid until the copy is done.
@@ -20,6 +20,7 @@ impl<G: Gpu> Queue<G> {
     pub unsafe fn transfer(&self, transfer: Transfer<'static>) -> Result<()> {
         let gpu = &self.device.gpu.enter()?;
         let Some(route) = self.device.check(gpu, &transfer)? else { return Ok(()) };
+        let _scope = self.device.slot.id.copying(|| transfer.outline(), true);
         // SAFETY: by the caller.
         let enqueue = |transfer| unsafe { self.enqueue(gpu, transfer, route) };
         match transfer {
@@ -85,8 +86,8 @@ impl<G: Gpu> Queue<G> {
             Engine::Native(native) => native,
         };
         let (stream, device) = (native.stream(gpu), self.device.slot.id);
-        let Transferred { direction, bytes, .. } = transfer.outline();
-        let record = move |start, _| device.worked_on(timeline, start, || Work::transfer(direction, bytes));
+        let copy = transfer.outline();
+        let record = move |start, _| device.worked_on(timeline, start, || Work::Transfer { copy, digest: 0 });
         // SAFETY: by the caller.
         let queue = || unsafe {
             match transfer {
