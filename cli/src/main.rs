@@ -7,6 +7,7 @@ mod install;
 mod launch;
 mod listing;
 mod manuals;
+mod merge;
 mod recording;
 
 use std::ffi::OsString;
@@ -57,6 +58,10 @@ enum Action {
     /// The program is read, not run. The status is 0 if its regions will run on a GPU under
     /// 'gompx run', and 1 if not. Without a program, only the machine is examined.
     Doctor(doctor::Options),
+    /// Join the traces of several ranks or processes into one
+    ///
+    /// They are put on one clock, which is as good as the agreement between the hosts' own clocks.
+    Merge(merge::Options),
     #[command(name = listing::SUBCOMMAND, hide = true)]
     AskPlugin {
         #[arg(value_parser = |name: &str| Vendor::named(name).ok_or("it is no vendor"))]
@@ -73,6 +78,7 @@ fn main() -> ExitCode {
         Action::Env(options) => export(&install, &options),
         Action::Devices(options) => devices::list(&install, &options),
         Action::Doctor(options) => doctor::examine(&install, &options),
+        Action::Merge(options) => merge::run(&options),
         Action::AskPlugin { vendor } => listing::answer(&install, vendor),
         Action::WriteManuals { share } => manuals::write(&Cli::command(), &share),
     });

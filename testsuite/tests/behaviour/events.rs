@@ -1,12 +1,13 @@
 //! Reports, traces, and the history in a failed kernel's message.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::{fs, thread};
 
 use gompx_testsuite::{Build, Outcome, Plugins, Run, Vendor, path};
 use serde_json::{Value, json};
 
+use crate::profilers::{directives, line_of};
 use crate::{file, json as read, scratch};
 
 const MIB: u64 = 1 << 20;
@@ -211,6 +212,104 @@ fn a_run_that_launched_nothing_says_why() {
                 0
             );
         }
+    }
+}
+
+#[test]
+fn a_run_that_was_aborted_is_not_said_to_have_run_on_the_host() {
+    let directory = scratch();
+    for build in newest(Vendor::Nvidia) {
+        let overlap = build.program("events/overlapping_maps.c").run().option("--report").finish();
+        overlap
+            .exited(1)
+            .says("No kernel was launched. The program exited with status 1")
+            .never_says("on the host");
+        let mandatory = uploads(build, "changed").option("--report").env("OMP_TARGET_OFFLOAD", "mandatory");
+        let outcome = mandatory.on(file(&directory, "empty.toml", "")).finish();
+        outcome.exited(1).says("there was no GPU that it could use").never_says("on the host");
+    }
+}
+
+#[test]
+fn a_libgomp_without_plugins_is_named() {
+    let directory = scratch();
+    for build in Build::oldest().take(1) {
+        // Conda's lacks the plugins' names and the loader's message, and is otherwise the same.
+        let mut libgomp = fs::read(build.toolchain.libgomp()).unwrap();
+        for text in ["nvptx,gcn", "plugin version mismatch"].map(str::as_bytes) {
+            let at = libgomp.windows(text.len()).position(|bytes| bytes == text).unwrap();
+            libgomp[at..at + text.len()].make_ascii_uppercase();
+        }
+        let libgomp = file(&directory, "libgomp.so.1", libgomp);
+        let program = build.compile("testsuite/programs/doctor/region.c", &["-Wl,--enable-new-dtags"]);
+        let run = program.run().option("--report").env("LD_LIBRARY_PATH", directory.path());
+        let outcome = run.finish();
+        outcome
+            .succeeded()
+            .says(&format!("since {} is a libgomp that was built without plugins", libgomp.display()));
+    }
+}
+
+#[test]
+fn kernels_and_copies_have_their_lines_and_variables() {
+    for build in Build::oldest_and_newest() {
+        let (outcome, report, trace) = recorded(directives(build).run(), Run::offloads);
+        let lines = |rows: &Value| {
+            BTreeSet::from_iter(rows.as_array().unwrap().iter().map(|row| row["line"].to_string()))
+        };
+        assert_eq!(
+            lines(&report["kernels"]),
+            ["loop", "first", "second"].map(|it| line_of(it).to_string()).into()
+        );
+        assert!(report["kernels"][0]["file"].as_str().unwrap().ends_with("profilers/directives.c"));
+
+        let rows = report["constructs"].as_array().unwrap();
+        for (construct, comment, direction, variable, count) in [
+            ("target", "loop", "to-device", json!("field"), 3),
+            ("target", "loop", "from-device", json!("weights"), 3),
+            ("target update", "update", "to-device", json!("field"), 1),
+            ("end target data", "data", "from-device", json!("field"), 1),
+            ("target enter data", "enter", "to-device", json!("weights"), 1),
+            // This is copied back after its directive has returned, when the variable may be gone.
+            ("target", "second", "from-device", Value::Null, 1),
+        ] {
+            let construct = format!("{construct} at directives.c:{}", line_of(comment));
+            let is_it = |row: &&Value| {
+                row["construct"] == construct && row["direction"] == direction && row["variable"] == variable
+            };
+            let row =
+                rows.iter().find(is_it).unwrap_or_else(|| panic!("no {construct} {variable} in {outcome}"));
+            assert_eq!(
+                [&row["count"], &row["bytes"], &row["line"]],
+                [count, count * 65536, line_of(comment)]
+            );
+            outcome.says(&construct);
+        }
+        let total = |rows: &Value| {
+            column(rows, "count").as_array().unwrap().iter().flat_map(Value::as_u64).sum::<u64>()
+        };
+        assert_eq!(total(&report["constructs"]), total(&report["transfers"]));
+
+        let mut slices = trace.0.values().flatten().filter(|slice| slice["cat"] != "start-up");
+        assert!(slices.clone().all(|slice| slice["args"]["line"].is_u64()));
+        assert!(
+            slices
+                .any(|slice| slice["args"]["variable"] == "field"
+                    && slice["args"]["line"] == line_of("update"))
+        );
+
+        // The loop's kernel writes 'field' and only reads 'weights'.
+        let needless =
+            report["hints"].as_array().unwrap().iter().filter(|hint| hint["kind"] == "needless-download");
+        assert_eq!(needless.count(), 1, "{outcome}");
+        outcome.says(&format!(
+            "'weights' was downloaded from {} 3 times by the target at directives.c:{}",
+            label(build),
+            line_of("loop")
+        ));
+
+        let failed = directives(build).run().args(["fail"]).finish();
+        failed.exited(1).says(&format!(") at directives.c:{} failed on", line_of("failing")));
     }
 }
 

@@ -26,6 +26,7 @@ mod mapping_log;
 mod nvidia;
 mod openacc;
 mod openmp;
+mod profilers;
 mod randomised;
 mod settings;
 mod sharing;
