@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::call::Call;
 use crate::dwarf::expression::Context;
-use crate::dwarf::scope::Local;
+use crate::dwarf::scope::{Function, Local};
 use crate::dwarf::types::Type;
 use crate::naming::{qualify, statics_in, symbol_name};
 use crate::process::Process;
@@ -32,24 +32,40 @@ fn static_object(process: &Process, address: u64) -> Option<(Range<u64>, Name)> 
 }
 
 fn on_stack(innermost: Call, address: u64) -> Option<(Range<u64>, Name)> {
+    let [Owner { function, extent, name, .. }] = owners_on_stack(innermost, address)?.1.try_into().ok()?;
+    Some((extent, qualify(name, function, innermost.site)))
+}
+
+pub struct Owner {
+    pub function: &'static Function,
+    pub local: &'static Local,
+    extent: Range<u64>,
+    name: Name,
+}
+
+/// The variable that holds an address, with its frame. If others overlap it, because they share a slot or
+/// are equivalenced, they come too: the memory could be any one's.
+pub fn owners_on_stack(innermost: Call, address: u64) -> Option<(Call, Vec<Owner>)> {
     let frame = |call: &Call| call.registers.stack_pointer..call.cfa.unwrap_or(0);
     let call = innermost.stack().find(|call| frame(call).contains(&address))?;
     let (scope, context) = (call.site.scope()?, Context::from(&call));
-    let object = |local: &Local| {
+    let owner = |function, local: &'static Local| {
         let type_ = local.type_.get();
         // A dummy argument is a view of some other object, with any bounds that its procedure likes.
         let is_view = local.is_parameter && scope.unit.is_fortran();
         let is_object = !is_view && (local.is_fixed || matches!(type_, Type::Array(_)));
-        measure(local.name.filter(|_| is_object)?, local.locate(context)?.address()?, type_, context)
+        let (extent, name) =
+            measure(local.name.filter(|_| is_object)?, local.locate(context)?.address()?, type_, context)?;
+        (extent.end <= frame(&call).end).then_some(Owner { function, local, extent, name })
     };
-    let locals =
-        scope.functions.iter().flat_map(|function| function.locals.iter().map(move |it| (function, it)));
-    let objects: Vec<_> = locals.filter_map(|(function, local)| Some((function, object(local)?))).collect();
-    let (function, (extent, name)) = objects.iter().find(|(_, it)| it.0.contains(&address))?;
-    // Variables that overlap share a slot or are equivalenced, and the address could be either's.
-    let mut overlapping = objects.iter().filter(|(_, it)| it.0.start < extent.end && extent.start < it.0.end);
-    let is_certain = overlapping.all(|(_, it)| it.0 == *extent) && extent.end <= frame(&call).end;
-    is_certain.then(|| (extent.clone(), qualify(name.clone(), function, innermost.site)))
+    let owners = scope
+        .functions
+        .iter()
+        .flat_map(|function| function.locals.iter().filter_map(move |it| owner(function, it)));
+    let mut owners: Vec<_> = owners.collect();
+    let extent = owners.iter().find(|it| it.extent.contains(&address))?.extent.clone();
+    owners.retain(|it| it.extent.start < extent.end && extent.start < it.extent.end);
+    Some((call, owners))
 }
 
 fn measure(name: &str, address: u64, type_: &Type, context: Context) -> Option<(Range<u64>, Name)> {

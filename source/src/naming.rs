@@ -7,6 +7,7 @@ use crate::dwarf::expression::Location;
 use crate::dwarf::index::Static;
 use crate::dwarf::scope::{Function, Local, Scope};
 use crate::dwarf::types::Type;
+use crate::extent::owners_on_stack;
 use crate::process::symbols::{self, Symbol};
 use crate::process::{Process, loader::Object};
 use crate::search::Search;
@@ -171,6 +172,16 @@ fn can_point(type_: &Type) -> bool {
 }
 
 fn in_callers(innermost: Call, range: &Range<u64>) -> Option<Name> {
+    // A caller's pointers may not have been set yet, so the object that holds the memory is a safer answer.
+    if let Some((call, owners)) = owners_on_stack(innermost, range.start) {
+        let [owner] = &owners[..] else { return None };
+        let search = Search::new((&call).into(), range.clone(), None, SPELT_MEMBERS);
+        return Some(qualify(
+            Variable::Local(owner.local).search(&search, false)?,
+            owner.function,
+            innermost.site,
+        ));
+    }
     innermost.stack().find_map(|call| {
         let functions = call.site.scope()?.functions.iter();
         let is_searched = |it: &Function| call.cfa == innermost.cfa && is_own(it, innermost.site);
@@ -201,8 +212,10 @@ fn static_variable(process: &Process, range: &Range<u64>) -> Option<Name> {
     let object = process.object_at(range.start)?;
     let symbol = object.symbols().at(range.start).filter(|it| it.is_data)?;
     let search = Search::new(process.into(), range.clone(), None, SPELT_MEMBERS);
-    let mut inside = statics_in(object, symbol).iter().rev().filter(|it| it.address <= range.start);
-    inside.find_map(|it| Variable::Static(it).search(&search, false)).or_else(|| symbol_name(object, symbol))
+    let inside = statics_in(object, symbol).iter().filter(|it| it.address <= range.start);
+    let mut names = inside.filter_map(|it| Variable::Static(it).search(&search, false));
+    // Each procedure may have its own names for the parts of a common block.
+    names.next().filter(|_| names.next().is_none()).or_else(|| symbol_name(object, symbol))
 }
 
 /// There are several in a common block, or with `equivalence`.

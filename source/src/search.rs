@@ -62,7 +62,9 @@ impl<'a> Search<'a> {
         let target = || at.read(self.context.process, 8).map(|it| it as u64).filter(|&it| it != 0);
         match type_ {
             Type::Record { size, members } => self.record(at, *size, members, path),
-            Type::Array(array) if starts_here && array.data.is_some() => Some(Name::default()),
+            Type::Array(array) if starts_here && array.data.is_some() => {
+                (self.guide.is_some() || self.len() <= array.descriptor_size()).then(Name::default)
+            }
             Type::Array(array) => self.array(at.address()?, array, path),
             _ if starts_here && type_.size().is_none_or(|size| self.len() <= size) => Some(Name::default()),
             Type::Scalar { .. } => None,
@@ -107,7 +109,11 @@ impl<'a> Search<'a> {
             return None;
         }
         let (layout, element) = array.layout(base, context);
-        self.elements(layout, element, path)
+        // The optimiser leaves a descriptor uninitialised until it is used, so one that is only a guess must fit.
+        let is_guess = array.data.is_some() && self.guide.is_none();
+        let size = if is_guess { layout.size()? } else { u64::MAX };
+        let found = self.elements(layout, element, path)?;
+        (!found.text.is_empty() || self.len() <= size).then_some(found)
     }
 
     fn elements(&self, layout: Layout, element: &Type, path: Path) -> Option<Name> {

@@ -51,8 +51,8 @@ impl DebugInfo {
         self.statics.get_or_init(|| {
             let mut all: Vec<_> = self.units.iter().flat_map(|unit| &unit.index().statics).collect();
             // A declaration may leave out an array's size, so the definition is the one to keep.
-            all.sort_by_key(|it| (it.address, it.is_declaration));
-            all.dedup_by(|next, kept| next.address == kept.address && next.is_declaration);
+            all.sort_by_key(|it| (it.address, it.name, it.is_declaration));
+            all.dedup_by_key(|it| (it.address, it.name));
             all
         })
     }

@@ -173,6 +173,11 @@ impl Array {
         Self { element: LazyType::of(die), data: die.expression(DW_AT_data_location), subranges, is_fortran }
     }
 
+    /// gfortran's has five words, and three more for each dimension.
+    pub fn descriptor_size(&self) -> u64 {
+        8 * (5 + 3 * self.subranges.len() as u64)
+    }
+
     /// Also gives the type of the elements. An array of arrays counts as one with more dimensions.
     pub fn layout(&self, base: u64, context: Context) -> (Layout, &Type) {
         fn row<'a>(array: &&'a Array) -> Option<&'a Array> {

@@ -19,6 +19,14 @@ contains
     !$omp end parallel
   end subroutine
 
+  subroutine renamed()
+    real(4) :: whole(8)
+    common /block/ whole
+    !$acc parallel num_gangs(1) ! whole(1:8)=32
+    whole(1) = 1
+    !$acc end parallel
+  end subroutine
+
   subroutine run() bind(c)
     real(8), allocatable :: u(:), v(:), w(:, :)
     real(4) :: local(5), c1(4), c2(4)
@@ -38,5 +46,6 @@ contains
     !$acc update self(tiles(2)%val) ! tiles(2)%val(1:2)
     !$acc update self(c2) ! c2(1:4)=32
     call dummies(u, v, w, 4)
+    call renamed()
   end subroutine
 end module
