@@ -14,6 +14,7 @@ use crate::{Frame, Name};
 ///
 /// A member's object is its structure, and a common block is one object. The stack objects are those
 /// of the call and its callers. Static ones are found with any frame, even the default one.
+/// GCC seldom keeps the length of a variable-length array that is mapped, and then there is no answer.
 pub fn object_at(frame: Frame, address: usize) -> Option<(Range<usize>, Name)> {
     let (process, address) = (Process::now(), address as u64);
     let on_stack = || on_stack(Call::new(&process, frame.into())?, address);

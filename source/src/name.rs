@@ -97,6 +97,10 @@ impl Layout {
         })
     }
 
+    pub fn rank(&self) -> usize {
+        self.dimensions.len()
+    }
+
     pub fn outer_stride(&self) -> Option<u64> {
         self.dimensions.last()?.stride
     }

@@ -35,6 +35,22 @@ pub fn name(frame: Frame, range: Range<usize>) -> Option<Name> {
         .or_else(|| in_callers(call?, &range))
 }
 
+/// The variable of a compute construct's item, by the item's position in the call. `region` is the host
+/// function of the construct.
+///
+/// This is for when [`name`] has none, as for a scalar that GCC maps through a temporary. It works for
+/// whole variables and implicitly mapped pointers, but not for sections, and gives no subscripts.
+pub fn name_of_item(region: usize, index: usize) -> Option<Name> {
+    let scope =
+        Process::now().object_at(region as u64)?.site(region as u64).scope().filter(|it| it.is_outlined)?;
+    // The function's one parameter is the table of addresses, which it sees as a structure.
+    let table = scope.functions.last()?.locals.iter().find(|it| it.is_parameter)?;
+    let Type::Reference(table) = table.type_.get() else { return None };
+    let Type::Record { members, .. } = table.get() else { return None };
+    let name = members.iter().find(|it| it.offset / 8 == index as u64)?.name?;
+    (!name.contains('.')).then(|| Name { text: name.into(), layout: None })
+}
+
 /// The static variable that holds a host address, such as one in `declare target`.
 pub fn variable_at(address: usize) -> Option<Name> {
     static_variable(&Process::now(), &(address as u64..address as u64))
@@ -94,7 +110,7 @@ impl Variable {
 /// The variables that a call may be about, with the likeliest first.
 pub struct Candidates {
     statement: Option<Statement>,
-    /// The locals, and the static variables that the source mentions nearby.
+    /// The locals, the procedure's common blocks, and the static variables that the source mentions nearby.
     near: Vec<Variable>,
     /// How many of those the statement mentions, and how many the statement or its region does.
     in_statement: usize,
@@ -135,7 +151,10 @@ impl Candidates {
                 text.as_ref().zip(declared).is_some_and(|((text, line), at)| text.is_unset(name, at, *line));
             Some(if is_unset { Variable::Unset(local) } else { Variable::Local(local) })
         });
-        let mut near: Vec<_> = locals.chain(statics).collect();
+        let procedure = scope.own_function().map(|it| it.name.as_str());
+        let blocks = unit.index().common_blocks.iter().filter(|it| it.procedure == procedure);
+        let members = blocks.flat_map(|it| &it.members).map(Variable::Static);
+        let mut near: Vec<_> = locals.chain(members).chain(statics).collect();
         // Where the source does not decide, an object's own name is better than a pointer's.
         near.sort_by_cached_key(|it| {
             (!is_in_statement(it), distance(it).unwrap_or(usize::MAX), it.type_().is_pointer())
@@ -214,11 +233,11 @@ fn static_variable(process: &Process, range: &Range<u64>) -> Option<Name> {
     let search = Search::new(process.into(), range.clone(), None, SPELT_MEMBERS);
     let inside = statics_in(object, symbol).iter().filter(|it| it.address <= range.start);
     let mut names = inside.filter_map(|it| Variable::Static(it).search(&search, false));
-    // Each procedure may have its own names for the parts of a common block.
+    // Of variables that are equivalenced, any could be meant.
     names.next().filter(|_| names.next().is_none()).or_else(|| symbol_name(object, symbol))
 }
 
-/// There are several in a common block, or with `equivalence`.
+/// There are several with `equivalence`.
 pub fn statics_in(object: &'static Object, symbol: &Symbol) -> &'static [&'static Static] {
     let all = object.debug_info().map_or(&[][..], |it| it.statics());
     let [first, end] =

@@ -29,6 +29,8 @@ pub struct Search<'a> {
 #[derive(Clone, Copy)]
 struct Path<'a> {
     last_name: &'a str,
+    /// How many follow that name.
+    subscripts: usize,
     members: u32,
     depth: u32,
     is_fortran: bool,
@@ -45,7 +47,14 @@ impl<'a> Search<'a> {
     }
 
     pub fn variable(&self, name: &str, at: &Location, type_: &Type, is_fortran: bool) -> Option<Name> {
-        Some(self.object(at, type_, Path { last_name: name, members: 0, depth: 0, is_fortran })?.after(name))
+        Some(
+            self.object(
+                at,
+                type_,
+                Path { last_name: name, subscripts: 0, members: 0, depth: 0, is_fortran },
+            )?
+            .after(name),
+        )
     }
 
     fn len(&self) -> u64 {
@@ -91,7 +100,8 @@ impl<'a> Search<'a> {
             match member.name {
                 None => enter(path).filter(|found| !is_whole || found.text.is_empty()),
                 Some(name) if may_enter(name) => {
-                    let found = enter(Path { last_name: name, members: path.members + 1, ..path })?;
+                    let found =
+                        enter(Path { last_name: name, subscripts: 0, members: path.members + 1, ..path })?;
                     Some(found.after(name).after(if path.is_fortran { "%" } else { "." }))
                 }
                 Some(_) => None,
@@ -123,7 +133,8 @@ impl<'a> Search<'a> {
             locals.iter().find(|it| it.name == Some(name))?.integer(self.context)
         };
         // Where the length is not known, only the first row and those that the statement names are certain.
-        let named = self.guide.into_iter().flat_map(|it| it.subscripts(path.last_name, &variable));
+        let named =
+            self.guide.into_iter().flat_map(|it| it.subscripts(path.last_name, path.subscripts, &variable));
         let rows = [layout.base].into_iter().chain(named.filter_map(|index| layout.row(index)));
         let rows: Vec<_> = if size.is_some() && matches!(element, Type::Scalar { .. }) {
             Vec::new()
@@ -136,6 +147,7 @@ impl<'a> Search<'a> {
             None => rows.iter().any(|&row| is_within(row, layout.outer_stride().unwrap_or(1))),
         };
         let search = |address| {
+            let path = Path { subscripts: path.subscripts + layout.rank(), ..path };
             let found = self.object(&Location::Memory(address), element, path)?;
             Some(found.after(&layout.subscripts(address)?))
         };

@@ -9,8 +9,8 @@ use std::path::Path;
 
 /// How many lines after a directive are taken for its region, whose variables it maps implicitly.
 const REGION_LINES: usize = 40;
-/// Also bounds the nesting of parentheses.
-const LONGEST_SUBSCRIPT: usize = 32;
+/// In tokens. It also bounds the nesting of parentheses.
+const LONGEST_SUBSCRIPTS: usize = 48;
 
 /// A source file.
 pub struct Text {
@@ -92,18 +92,24 @@ impl Statement {
         (0..self.tokens.len()).find(|&at| self.tokens[at] == name && !is_member(&self.tokens[..at]))
     }
 
-    /// The subscripts and lower bounds that directly follow `name`, as far as `variable` gives their terms.
+    /// The subscripts and lower bounds that follow `name` and `earlier` other subscripts, as far as
+    /// `variable` gives their terms.
     pub fn subscripts<'a>(
         &'a self,
         name: &'a str,
+        earlier: usize,
         variable: &'a dyn Fn(&str) -> Option<i64>,
     ) -> impl Iterator<Item = i64> {
         let own = &self.tokens[..self.own_tokens];
-        (2..own.len())
-            .filter(move |&at| own[at - 2] == name && ["[", "("].contains(&&*own[at - 1]))
-            .filter_map(move |at| {
-                Arithmetic { rest: &own[at..own.len().min(at + LONGEST_SUBSCRIPT)], variable }.sum()
-            })
+        (0..own.len()).filter(move |&at| own[at] == name).filter_map(move |at| {
+            let mut rest = &own[at + 1..own.len().min(at + LONGEST_SUBSCRIPTS)];
+            for _ in 0..earlier {
+                let end = rest.iter().skip(1).position(|it| it == "[" || it == "]")? + 1;
+                rest = (rest[0] == "[" && rest[end] == "]").then_some(&rest[end + 1..])?;
+            }
+            rest.split_off_first().filter(|&it| it == "[" || it == "(")?;
+            Arithmetic { rest, variable }.sum()
+        })
     }
 }
 
@@ -190,9 +196,10 @@ mod tests {
 
     #[test]
     fn lower_bounds_are_evaluated() {
-        let text = "map(x[(i + 1) * 4 - 2:n], x[:n], x[N:1], x[i / 0:1], v->x[-i:1], y[7:1])";
+        let text = "map(x[(i + 1) * 4 - 2:n], x[:n], x[N:1], x[i / 0:1], v->x[-i:1], y[7][i:1])";
         let statement = Statement::new(&Text::new(text, false), 1).unwrap();
         let variable = |name: &str| (name == "i").then_some(3);
-        assert_eq!(statement.subscripts("x", &variable).collect::<Vec<_>>(), [14, -3]);
+        assert_eq!(statement.subscripts("x", 0, &variable).collect::<Vec<_>>(), [14, -3]);
+        assert_eq!(statement.subscripts("y", 1, &variable).collect::<Vec<_>>(), [3]);
     }
 }

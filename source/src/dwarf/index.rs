@@ -24,16 +24,25 @@ pub struct Index {
     /// With each function, the one that it was outlined from, or else itself.
     functions: Vec<(Range<u64>, UnitOffset, UnitOffset)>,
     pub statics: Vec<Static>,
-    /// Each block's symbol and name.
-    pub common_blocks: Vec<(&'static str, &'static str)>,
+    pub common_blocks: Vec<CommonBlock>,
+}
+
+/// One declaration of a block. Each procedure may divide it differently, and name the parts as it likes.
+pub struct CommonBlock {
+    pub name: &'static str,
+    pub symbol: &'static str,
+    pub procedure: Option<&'static str>,
+    pub members: Vec<Static>,
 }
 
 impl Index {
     pub fn new(unit: &'static Unit) -> Self {
         let (mut index, mut cursor) = (Self::default(), unit.parsed.entries());
         let mut enclosing: Vec<(isize, UnitOffset)> = Vec::new();
+        let mut block_depth = None;
         while let Ok(Some(entry)) = cursor.next_dfs() {
             while enclosing.pop_if(|it| it.0 >= entry.depth()).is_some() {}
+            block_depth.take_if(|depth| *depth >= entry.depth());
             let die = || Die { unit, entry: entry.clone() };
             match entry.tag() {
                 gimli::DW_TAG_subprogram if !entry.has_attr(DW_AT_declaration) => {
@@ -42,10 +51,13 @@ impl Index {
                     enclosing.push((entry.depth(), written));
                     index.functions.extend(die.ranges().map(|range| (range, offset, written)));
                 }
-                gimli::DW_TAG_variable => index.statics.extend(Static::located(&die())),
+                gimli::DW_TAG_variable if block_depth.is_none() => {
+                    index.statics.extend(Static::located(&die()))
+                }
                 gimli::DW_TAG_common_block => {
-                    index.common_blocks.extend(die().symbol().zip(die().text(DW_AT_name)));
-                    index.statics.extend(Static::laid_out(&die()).into_iter().flatten());
+                    let procedure = enclosing.last().and_then(|it| Die::new(unit, it.1)?.text(DW_AT_name));
+                    index.common_blocks.extend(CommonBlock::new(&die(), procedure));
+                    block_depth = Some(entry.depth());
                 }
                 _ => {}
             }
@@ -77,11 +89,9 @@ impl Static {
     fn located(die: &Die) -> Option<Self> {
         let object = die.unit.object;
         if die.own(DW_AT_location).is_none() {
-            // The members of a common block are external too, but have no symbols.
-            let symbol = if die.unit.is_fortran() { die.text(DW_AT_linkage_name) } else { die.symbol() };
             return Self::new(
                 die,
-                die.own(DW_AT_external).and_then(|_| object.symbols().address_of(symbol?))?,
+                die.own(DW_AT_external).and_then(|_| object.symbols().address_of(die.symbol()?))?,
             );
         }
         match die.expression(DW_AT_location)?.only_operation()? {
@@ -91,15 +101,25 @@ impl Static {
             _ => None,
         }
     }
+}
 
-    /// gfortran often leaves out the locations of a common block's members. They follow from the sizes,
-    /// if those add up to the block's.
-    fn laid_out(block: &Die) -> Option<Vec<Self>> {
-        let (symbols, members) = (block.unit.object.symbols(), block.children());
-        let extent = &symbols.at(symbols.address_of(block.symbol()?)?)?.extent;
+impl CommonBlock {
+    fn new(die: &Die, procedure: Option<&'static str>) -> Option<Self> {
+        let (name, symbol, members) = (die.text(DW_AT_name)?, die.symbol()?, die.children());
+        let members = match members.iter().all(|it| it.own(DW_AT_location).is_some()) {
+            true => members.iter().filter_map(Static::located).collect(),
+            false => Self::lay_out(die.unit, symbol, &members).unwrap_or_default(),
+        };
+        Some(Self { name, symbol, procedure, members })
+    }
+
+    /// gfortran often leaves out the members' locations. They follow from the sizes, if those add up.
+    fn lay_out(unit: &Unit, symbol: &str, members: &[Die]) -> Option<Vec<Static>> {
+        let symbols = unit.object.symbols();
+        let extent = &symbols.at(symbols.address_of(symbol)?)?.extent;
         let (mut next, mut found) = (extent.start, Vec::new());
-        for die in members.iter().take_while(|it| it.own(DW_AT_location).is_none()) {
-            let member = Self::new(die, next)?;
+        for die in members {
+            let member = Static::new(die, next)?;
             next = next.checked_add(member.type_.get().measure(next, (&Process::default()).into())?.0)?;
             found.push(member);
         }

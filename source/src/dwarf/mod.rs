@@ -62,8 +62,8 @@ impl DebugInfo {
         self.units
             .iter()
             .flat_map(|unit| &unit.index().common_blocks)
-            .find(|it| it.0 == symbol)
-            .map(|it| it.1)
+            .find(|it| it.symbol == symbol)
+            .map(|it| it.name)
     }
 
     fn die(&'static self, offset: DebugInfoOffset) -> Option<Die> {

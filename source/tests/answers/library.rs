@@ -5,7 +5,7 @@ use std::process::Command;
 use std::slice;
 use std::sync::{Mutex, PoisonError};
 
-use gompx_source::{Frame, Place, name, object_at, place, place_of_function};
+use gompx_source::{Frame, Place, name, name_of_item, object_at, place, place_of_function};
 use tempfile::TempDir;
 
 /// The map kinds that GCC adds to an item, for its pointer, descriptor or structure.
@@ -98,6 +98,7 @@ unsafe extern "C" fn observe(
         let range = addresses[at]..addresses[at] + sizes[at];
         let object_size = object_at(frame, range.start).map(|(extent, _)| extent.len());
         let section = name(frame, range.clone())
+            .or_else(|| name_of_item(region, at))
             .map(|it| if range.is_empty() { it.to_string() } else { it.section(range) });
         Item { section, object_size }
     });

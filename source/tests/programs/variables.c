@@ -52,7 +52,7 @@ KEEP static void pointers(double *x, int n, int half)
 #pragma omp target update to(x[0:n]) // x[0:8]
 #pragma omp target update to(alias[:half]) // alias[0:4]
 #pragma omp target update to(x[half + 1:2]) // x[5:2]
-#pragma omp target update to(rows[1][0:n], grid[2:2][0:4]) // rows[1][0:8] grid
+#pragma omp target update to(rows[1][half:2], grid[2:2][0:4]) // rows[1][4:2] grid
 #pragma omp target // alias
     alias[0] = 1;
     use(x), use(rows), use(grid), use(allocate(half));
@@ -89,6 +89,13 @@ KEEP static void tail(void *data)
     acc_copyin(data, 8); // data?=48
 }
 
+KEEP static int through_temporary(int count)
+{
+#pragma acc parallel reduction(+: count) // count
+    count++;
+    return count;
+}
+
 /* The optimiser gives `later` the slot of the directive's table, which holds the mapped address.  */
 KEEP static void shared_slot(void)
 {
@@ -113,5 +120,5 @@ void run(void)
 {
     double buffer[6];
     statics(8), locals(8), pointers(allocate(8), 8, 4), members(8), in_parallel(allocate(8), 8);
-    of_caller(buffer), tail(buffer), shared_slot(), nameless();
+    of_caller(buffer), tail(buffer), through_temporary(1), shared_slot(), nameless();
 }
