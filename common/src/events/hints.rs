@@ -10,6 +10,7 @@ use super::repeats::Range;
 use super::summary::{ByConstruct, Kernel, Summary};
 use super::table::size;
 use crate::abi::libgomp::Libgomp;
+use crate::abi::vendor::Vendor;
 use crate::base::{loader, settings};
 use crate::driver::Rewrite;
 
@@ -49,7 +50,7 @@ fn nothing_launched(summary: &Summary) -> Option<Hint> {
     } else if summary.devices.is_empty() && summary.unavailable.is_empty() {
         Some(why_no_plugin_was_asked())
     } else if devices().all(|(_, device)| device.mapping == Mapping::Skipped) {
-        Some("there was no GPU that it could use".into())
+        Some(format!("there was no GPU that it could use{}", unasked_vendor(summary).unwrap_or_default()))
     } else if let Some((&id, _)) = without_image {
         Some(format!("no device code was loaded on {}", summary.label(id)))
     } else {
@@ -59,7 +60,7 @@ fn nothing_launched(summary: &Summary) -> Option<Hint> {
     let sequel = match exit::status() {
         Some(0) => "Any regions ran on the host; try 'gompx doctor PROGRAM'.".into(),
         Some(status) if cause.is_none() => {
-            format!("The program exited with status {status}, perhaps before its first region.")
+            format!("The program exited with status {status}, perhaps before it could launch one.")
         }
         Some(status) => format!("The program exited with status {status}; try 'gompx doctor PROGRAM'."),
         None => "Try 'gompx doctor PROGRAM'.".into(),
@@ -68,12 +69,27 @@ fn nothing_launched(summary: &Summary) -> Option<Hint> {
     Some(Hint { kind: "nothing-launched", text: format!("No kernel was launched{cause}. {sequel}") })
 }
 
-/// The process may have another libgomp than the one that `ldd` finds, such as conda's or a Python package's.
-fn why_no_plugin_was_asked() -> String {
-    let libgomps = loader::filter_map(|object| {
+/// The path of each, and whether it opens plugins. They may differ from the one that `ldd` finds: conda and
+/// Python's packages bring their own.
+fn libgomps() -> Vec<(String, bool)> {
+    loader::filter_map(|object| {
         Libgomp::is_any(object)
             .then(|| (object.name.to_string_lossy().into_owned(), Libgomp::opens_plugins(object)))
-    });
+    })
+}
+
+/// A libgomp may be built for one vendor.
+fn unasked_vendor(summary: &Summary) -> Option<String> {
+    let names = || {
+        summary.devices.values().map(|it| &it.vendor).chain(summary.unavailable.iter().map(|it| &it.vendor))
+    };
+    let vendor = Vendor::ALL.into_iter().find(|vendor| names().all(|name| name != vendor.name))?;
+    let (path, _) = libgomps().into_iter().find(|&(_, opens_plugins)| opens_plugins)?;
+    Some(format!(", and {path} did not ask gompx for {vendor}'s"))
+}
+
+fn why_no_plugin_was_asked() -> String {
+    let libgomps = libgomps();
     match libgomps.iter().find(|(_, opens_plugins)| !opens_plugins) {
         Some((path, _)) if libgomps.len() > 1 => {
             format!("none of its libgomps asked for a device, and {path} was built without plugins")

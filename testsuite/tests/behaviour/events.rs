@@ -231,22 +231,24 @@ fn a_run_that_was_aborted_is_not_said_to_have_run_on_the_host() {
 }
 
 #[test]
-fn a_libgomp_without_plugins_is_named() {
+fn a_libgomp_that_lacks_plugins_is_named() {
     let directory = scratch();
-    for build in Build::oldest().take(1) {
-        // Conda's lacks the plugins' names and the loader's message, and is otherwise the same.
-        let mut libgomp = fs::read(build.toolchain.libgomp()).unwrap();
-        for text in ["nvptx,gcn", "plugin version mismatch"].map(str::as_bytes) {
-            let at = libgomp.windows(text.len()).position(|bytes| bytes == text).unwrap();
-            libgomp[at..at + text.len()].make_ascii_uppercase();
-        }
-        let libgomp = file(&directory, "libgomp.so.1", libgomp);
+    for build in Build::oldest().filter(|build| build.vendor() == Vendor::Nvidia) {
         let program = build.compile("testsuite/programs/doctor/region.c", &["-Wl,--enable-new-dtags"]);
-        let run = program.run().option("--report").env("LD_LIBRARY_PATH", directory.path());
-        let outcome = run.finish();
-        outcome
-            .succeeded()
-            .says(&format!("since {} is a libgomp that was built without plugins", libgomp.display()));
+        // Such a build lacks these texts, and is otherwise the same.
+        for (texts, cause) in [
+            (&["nvptx,"][..], "did not ask gompx for NVIDIA's"),
+            (&["nvptx,gcn", "plugin version mismatch"], "is a libgomp that was built without plugins"),
+        ] {
+            let mut libgomp = fs::read(build.toolchain.libgomp()).unwrap();
+            for text in texts.iter().map(|text| text.as_bytes()) {
+                let at = libgomp.windows(text.len()).position(|bytes| bytes == text).unwrap();
+                libgomp[at..at + text.len()].make_ascii_uppercase();
+            }
+            let libgomp = file(&directory, "libgomp.so.1", libgomp);
+            let outcome = program.run().option("--report").env("LD_LIBRARY_PATH", directory.path()).finish();
+            assert_eq!(outcome.says(&format!("{} {cause}", libgomp.display())).stats.kernels, 0);
+        }
     }
 }
 

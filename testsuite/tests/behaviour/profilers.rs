@@ -181,6 +181,16 @@ fn a_tool_follows_threads_queues_and_both_vendors() {
 }
 
 #[test]
+fn a_tool_is_finalized_after_a_failed_kernel() {
+    for build in Build::newest() {
+        let outcome = with_tool(&directives(build)).args(["fail"]).finish();
+        let events = events(outcome.exited(1));
+        assert!(names(&events).ends_with(&["device_finalize", "finalize"]), "{outcome}");
+        assert_eq!(events.iter().filter(|it| it["event"] == "submit record").count(), 6);
+    }
+}
+
+#[test]
 fn without_the_companion_a_tool_is_told_that_there_are_no_constructs() {
     for build in Build::newest() {
         let heard = Heard::from(with_tool(&directives(build)).with(Plugins::Alone));
