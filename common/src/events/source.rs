@@ -50,8 +50,13 @@ pub fn read_from(debug_info: &'static dyn DebugInfo) {
 
 /// Another library may come to the addresses of one that is unloaded.
 pub fn forget_addresses() {
-    PLACES.lock().clear();
-    DIRECTIVES.lock().clear();
+    /// Events may still point to these, and a leak checker must find that something does.
+    static FORGOTTEN: ForkMutex<(Vec<&Place>, Vec<&Directive>)> = ForkMutex::new((Vec::new(), Vec::new()));
+    let places = std::mem::take(&mut *PLACES.lock());
+    let directives = std::mem::take(&mut *DIRECTIVES.lock());
+    let forgotten = &mut *FORGOTTEN.lock();
+    forgotten.0.extend(places.into_values().flatten());
+    forgotten.1.extend(directives.into_values());
 }
 
 /// The directive of the region with this host function, if the program was built with `-g`.
