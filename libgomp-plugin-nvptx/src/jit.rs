@@ -14,6 +14,9 @@ use crate::settings::SETTINGS;
 /// The driver cuts a log at the buffer's size. This holds thousands of lines.
 const LOG_BYTES: usize = 1 << 20;
 
+const STACK_PROTECTOR_ADVICE: &str =
+    "\nGCC writes invalid PTX for a stack protector. Compile with -fno-stack-protector.";
+
 /// Machine code for one kind of GPU.
 pub struct Binary(Box<[u8]>);
 
@@ -54,7 +57,8 @@ pub fn link_and_load(cuda: &Cuda, modules: &[Box<[u8]>]) -> Result<(Binary, Modu
         logs.iter().map(|log| log.trim_end()).filter(|log| !log.is_empty()).collect::<Vec<_>>().join("\n");
     match loaded {
         Err(error) if may_be_the_ptx(&error) && !log.is_empty() => {
-            Err(Error::Explained(format!("{error}\nThe linker's log:\n{log}")))
+            let advice = if log.contains("__stack_chk_guard") { STACK_PROTECTOR_ADVICE } else { "" };
+            Err(Error::Explained(format!("{error}\nThe linker's log:\n{log}{advice}")))
         }
         Ok(_) if !log.is_empty() => {
             debug!("the linker's log:\n{log}");

@@ -3,6 +3,7 @@
 //! A [`DeviceList`] has a [`Slot`] for each device that libgomp is shown. Each time that libgomp opens
 //! one, the slot gets a new [`Device`]. `docs/architecture.md` gives the order of the locks.
 
+mod advice;
 mod host_memory;
 mod icvs;
 mod images;

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::images::Region;
 use super::reverse::{HostStacks, RunOnHost};
-use super::{Device, KernelHandle};
+use super::{Device, KernelHandle, advice};
 use crate::abi::launch::{Request, Shape};
 use crate::base::address::DeviceAddr;
 use crate::base::error::{Error, Result};
@@ -170,7 +170,8 @@ impl<G: Gpu> Device<G> {
         let (label, kernel) = (&self.slot.label, events::describe_launch(named, shape));
         let completion = completion.map_err(|error| match shape {
             Shape::OpenMp(_) => error.during(format!("kernel {kernel} failed on {label}")),
-            Shape::OpenAcc(_) => error.noting(format!("That was kernel {kernel} on {label}.")),
+            Shape::OpenAcc(_) => advice::for_openacc(error, &named.name)
+                .noting(format!("That was kernel {kernel} on {label}.")),
         });
         completion.map_err(|error| self.journal.explain(error).conclusive())
     }

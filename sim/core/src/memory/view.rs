@@ -53,7 +53,7 @@ impl fmt::Display for BadAccess {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Why {
-    #[error("a null pointer (libgomp 12 and 13 pass one for data that was not mapped)")]
+    #[error("a null pointer (is a map missing, or was the device's copy of the pointer never set?)")]
     Null,
     #[error("a pointer that was read from uninitialised device memory")]
     Poison,
