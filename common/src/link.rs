@@ -17,6 +17,8 @@ pub use crate::events::{Site, SiteKind, SiteName};
 pub use crate::memory::Found;
 
 pub const COMPANION: &CStr = c"libgompx.so.1";
+/// A directory in which the companion lists each process's files for the doctor. A NUL ends each path.
+pub const LOADED_FILES: &CStr = c"GOMPX_LOADED_FILES";
 
 /// `GOMPX_NOWAIT`: which `nowait` regions are deferred.
 #[derive(Clone, Copy, PartialEq, Eq)]

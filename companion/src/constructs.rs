@@ -17,7 +17,7 @@ use crate::maps::{Columns, EXIT_DATA, List, NOWAIT, kind};
 use crate::runtime::{Pointer, served};
 use crate::separate::{self, Held, Item};
 use crate::zero_copy::{Directive, Plan};
-use crate::{devices, fatal, nowait};
+use crate::{devices, fatal, host_fallback, nowait};
 
 /// The device of a construct whose items are to be separated. A deferred one maps too late for that.
 #[inline]
@@ -39,6 +39,7 @@ pub unsafe extern "C" fn GOMP_target_ext(
 ) {
     // SAFETY: the arguments are GCC's.
     unsafe {
+        host_fallback::check(device, function.addr(), || List::read(count, addresses, sizes, kinds));
         if flags & NOWAIT == 0 && !devices::may_share() && !separate::is_wanted() {
             served().GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args)
         } else {

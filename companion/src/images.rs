@@ -18,7 +18,7 @@ use gompx_common::base::sync::lock;
 use gompx_common::link::{CompanionLink, ImageFacts};
 
 use crate::runtime::{Pointer, Runtime, served};
-use crate::{fatal, plugins, routing, source};
+use crate::{fatal, loaded_files, plugins, routing, source};
 
 const SHARING: u32 = Requires::SHARING.bits();
 
@@ -69,6 +69,7 @@ pub unsafe extern "C" fn GOMP_offload_register_ver(
     kind: c_int,
     mut data: Pointer,
 ) {
+    loaded_files::record();
     let known = Vendor::of_type(kind as u32).zip(Format::of_version(version).ok());
     if let Some((vendor, format)) = known.filter(|_| !plugins::in_use().is_empty()) {
         // The companion stays loaded, and may not see the `dlclose` that would unload libgomp.

@@ -179,6 +179,8 @@ functions! {
     fn omp_in_explicit_task() -> c_int;
     fn omp_get_num_devices() -> c_int;
     fn omp_get_default_device() -> c_int;
+    fn omp_get_default_device_() -> c_int;
+    fn omp_set_default_device(device: c_int);
     fn omp_target_alloc(size: usize, device: c_int) -> Pointer;
     fn omp_target_free(block: Pointer, device: c_int);
     fn omp_target_is_present(address: usize, device: c_int) -> c_int;

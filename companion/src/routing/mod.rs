@@ -18,7 +18,7 @@ use gompx_common::base::{loader, log};
 use self::cache::Route;
 pub use self::search::{has_a_tool_behind, is_first};
 use crate::runtime::{Function, Runtime, prototypes};
-use crate::{allocators, constructs, images, observe, routines, separate};
+use crate::{allocators, constructs, images, mandatory, observe, routines, separate};
 
 thread_local! {
     static LAST_CALLED: Cell<Option<&'static Runtime>> = const { Cell::new(None) };
@@ -45,6 +45,9 @@ pub(crate) use stub;
 stub!(acc_copyin);
 stub!(acc_create);
 stub!(acc_delete);
+// These are routed only so that the default device can be decided first.
+stub!(omp_get_default_device);
+stub!(omp_get_default_device_);
 
 /// Defines the exports, and `own_function`. Those for `any_libgomp` ask for service themselves, if they need it.
 macro_rules! exports {
@@ -109,6 +112,7 @@ pub extern "C" fn route(index: usize, return_address: usize) -> *const () {
         known => find_runtime(function, return_address, known),
     };
     let Some(runtime) = runtime else { return stand_in(function) };
+    mandatory::decide_default_device(function, runtime);
     LAST_CALLED.set(Some(runtime));
     match own_function(function, runtime).or(runtime.address_of(function)) {
         Some(target) => observe::divert(function, runtime, target),
