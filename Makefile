@@ -20,8 +20,8 @@ TOOLCHAIN := own
 TEST_TOOLCHAINS := own
 endif
 # The tests in a module with_TOOL need that tool.
-LACKING := $(foreach tool,mpirun python3 valgrind,$(if $(shell command -v $(tool)),,$(tool)))
-TEST_FLAGS += $(LACKING:%=--skip with_%::)
+LACKING := $(foreach tool,cmake ld.gold ld.lld mold mpirun python3 valgrind,$(if $(shell command -v $(tool)),,$(tool)))
+TEST_FLAGS += $(patsubst %,--skip with_%::,$(LACKING:ld.%=%))
 named = $(if $(filter default,$(origin $(1))),,$($(1)))
 ready = $(patsubst %,target/toolchains/%/targets,$(1))
 sources = $(patsubst %,target/sources/%/version,$(1)) target/sources/cuda/include/cuda.h

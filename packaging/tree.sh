@@ -25,10 +25,12 @@ stage() {
     local dist=$1 tree=$2 version
     [[ -x $dist/bin/gompx ]] || die "$dist is not built; run 'make' first"
     version=$(version_of "$dist")
-    mkdir -p "$tree"/{lib/pkgconfig,share/{doc/gompx,modulefiles/gompx}}
+    mkdir -p "$tree"/{lib/{cmake/gompx,pkgconfig},share/{doc/gompx,modulefiles/gompx}}
     cp -RP "$dist"/{bin,include,lib} "$tree"
     cp -R LICENSE-APACHE LICENSE-MIT README.md docs "$tree/share/doc/gompx"
     sed "s/@VERSION@/$version/" packaging/gompx.pc >"$tree/lib/pkgconfig/gompx.pc"
+    cp packaging/cmake/gompxConfig.cmake "$tree/lib/cmake/gompx"
+    sed "s/@VERSION@/$version/" packaging/cmake/gompxConfigVersion.cmake >"$tree/lib/cmake/gompx/gompxConfigVersion.cmake"
     sed "s/@VERSION@/$version/" packaging/modulefile >"$tree/share/modulefiles/gompx/$version"
     "$dist/bin/gompx" write-manuals "$tree/share"
     chmod -R u=rwX,go=rX "$tree"
@@ -62,7 +64,7 @@ destination() {
 remove_installed() {
     local tree=$1 own
     (cd "$tree" && xargs -d '\n' rm -f -- <"$manifest")
-    for own in "$tree"/{lib,share/doc,share/modulefiles}/gompx; do
+    for own in "$tree"/{lib,lib/cmake,share/doc,share/modulefiles}/gompx; do
         [[ ! -d $own ]] || find "$own" -type d -empty -delete
     done
 }
