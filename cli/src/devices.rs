@@ -24,7 +24,7 @@ pub fn list(install: &Install, options: &Options) -> Result<ExitCode> {
     let environment = Environment::new(install, &options.machine, Vec::new())?;
     let (mut devices, mut notes) = (Vec::new(), Vec::new());
     for vendor in Vendor::ALL {
-        let listing = Listing::of(vendor, &environment)?;
+        let listing = Listing::of(vendor, install, &environment)?;
         devices.extend(listing.devices);
         notes.extend(listing.why_none.map(|why| format!("{vendor}: {why}")));
     }

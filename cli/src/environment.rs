@@ -79,7 +79,7 @@ pub struct MachineOption {
     sim_runtime: Option<PathBuf>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Environment {
     variables: Vec<(&'static str, OsString)>,
     preloaded: Vec<PathBuf>,
@@ -127,6 +127,11 @@ impl Environment {
         Ok(environment)
     }
 
+    /// As for `gompx run --no-companion`, with no further option.
+    pub fn with_plugins(install: &Install, machine: &MachineOption) -> Result<Self> {
+        Self::new(install, machine, [users_plugin_directories()?, vec![install.plugin_directory()?]].concat())
+    }
+
     pub fn new(install: &Install, machine: &MachineOption, mut directories: Vec<PathBuf>) -> Result<Self> {
         let mut environment = Self::default();
         if let Some(name) = &machine.sim {
@@ -162,18 +167,31 @@ impl Environment {
         Vec::from_iter(self.variables.iter().map(export)).join(&b'\n')
     }
 
+    /// The value that a program gets.
+    pub fn get(&self, name: &str) -> Option<OsString> {
+        let ours = self.variables.iter().find(|(known, _)| *known == name);
+        ours.map(|(_, value)| value.clone()).or_else(|| env::var_os(name))
+    }
+
     pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
         self.variables.retain(|(known, _)| *known != name);
         self.variables.push((name, value.into()));
     }
 
-    fn preload(&mut self, library: &Path) -> Result<()> {
+    pub fn preload(&mut self, library: &Path) -> Result<()> {
         // The loader splits the list at spaces too. The bare name is found on the library path.
         let has_space = library.as_os_str().as_encoded_bytes().contains(&b' ');
         self.preloaded.push(library.file_name().filter(|_| has_space).unwrap_or(library.as_os_str()).into());
         // After the user's own, since a sanitizer's runtime insists on being first.
         let list = env::join_paths(inherited("LD_PRELOAD", &self.preloaded).iter().chain(&self.preloaded))?;
         self.set("LD_PRELOAD", list);
+        // A program that is linked to AddressSanitizer would refuse to start, in case we replace `malloc`. We do not.
+        let mut options = env::var_os("ASAN_OPTIONS").unwrap_or_default();
+        if !options.to_string_lossy().contains("verify_asan_link_order") {
+            options.push(if options.is_empty() { "" } else { ":" });
+            options.push("verify_asan_link_order=0");
+            self.set("ASAN_OPTIONS", options);
+        }
         Ok(())
     }
 }

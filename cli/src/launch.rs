@@ -41,7 +41,7 @@ pub fn on_path(name: &Path) -> Option<PathBuf> {
     env::split_paths(&path).map(|directory| directory.join(name)).find(|file| check_executable(file).is_ok())
 }
 
-fn check_startable(program: &OsStr) -> io::Result<()> {
+pub fn check_startable(program: &OsStr) -> io::Result<()> {
     let path = match program.as_bytes().contains(&b'/') {
         true => program.into(),
         false => on_path(program.as_ref()).ok_or(io::Error::from_raw_os_error(libc::ENOENT))?,

@@ -68,9 +68,15 @@ pub struct Listing {
 
 impl Listing {
     /// Asks in a new process: the loader reads its path when one starts, and a driver may crash.
-    pub fn of(vendor: &Vendor, environment: &Environment) -> Result<Self> {
+    pub fn of(vendor: &Vendor, install: &Install, environment: &Environment) -> Result<Self> {
         let mut command = Command::new(env::current_exe()?);
-        environment.apply(&mut command).args([SUBCOMMAND, vendor.name]).stderr(Stdio::inherit());
+        environment.apply(&mut command);
+        Self::through(command, vendor, install)
+    }
+
+    /// `command` starts gompx. If it does so through a loader, that process cannot find its own tree.
+    pub fn through(mut command: Command, vendor: &Vendor, install: &Install) -> Result<Self> {
+        command.args([SUBCOMMAND, vendor.name]).arg(install.plugin_directory()?).stderr(Stdio::inherit());
         let output = command.output().context("cannot start a process to list the GPUs")?;
         if output.status.code().is_none() {
             let why_none = Some(format!(
@@ -96,8 +102,8 @@ pub fn how_to_check(vendor: &Vendor) -> String {
 }
 
 /// Runs in the process that [`Listing::of`] starts, and prints its answer.
-pub fn answer(install: &Install, vendor: &Vendor) -> Result<ExitCode> {
-    let plugin = install.plugin_directory()?.join(vendor.plugin_file());
+pub fn answer(vendor: &Vendor, plugin_directory: &Path) -> Result<ExitCode> {
+    let plugin = plugin_directory.join(vendor.plugin_file());
     let mut listing = ask(&plugin).with_context(|| format!("cannot use {}", plugin.display()))?;
     // The file may have any version after its name, or none.
     let stem = vendor.driver_file().trim_end_matches(".1");

@@ -55,8 +55,8 @@ enum Action {
     Devices(devices::Options),
     /// Say whether a program will offload here, and if not, why and what to do
     ///
-    /// The program is read, not run. The status is 0 if its regions will run on a GPU under
-    /// 'gompx run', and 1 if not. Without a program, only the machine is examined.
+    /// Without --run, the program is only read. The status is 0 if its regions will run on a GPU
+    /// under 'gompx run', and 1 if not. Without a program, only the machine is examined.
     Doctor(doctor::Options),
     /// Join the traces of several ranks or processes into one
     ///
@@ -66,6 +66,7 @@ enum Action {
     AskPlugin {
         #[arg(value_parser = |name: &str| Vendor::named(name).ok_or("it is no vendor"))]
         vendor: &'static Vendor,
+        plugin_directory: PathBuf,
     },
     /// Write the manual pages and completions under a "share" directory
     #[command(hide = true)]
@@ -79,7 +80,7 @@ fn main() -> ExitCode {
         Action::Devices(options) => devices::list(&install, &options),
         Action::Doctor(options) => doctor::examine(&install, &options),
         Action::Merge(options) => merge::run(&options),
-        Action::AskPlugin { vendor } => listing::answer(&install, vendor),
+        Action::AskPlugin { vendor, plugin_directory } => listing::answer(vendor, &plugin_directory),
         Action::WriteManuals { share } => manuals::write(&Cli::command(), &share),
     });
     outcome.unwrap_or_else(|error| {

@@ -6,6 +6,8 @@ use std::fmt;
 pub enum Severity {
     /// Stops the program from offloading.
     Problem,
+    /// Could change the verdict, and only a run can tell.
+    Unknown,
     Warning,
     Advice,
 }
@@ -55,12 +57,40 @@ impl Diagnosis {
         self.add(Severity::Problem, Finding::new(cause, fix));
     }
 
+    pub fn unknown(&mut self, cause: impl Into<String>, fix: impl Into<String>) {
+        self.add(Severity::Unknown, Finding::new(cause, fix));
+    }
+
     pub fn warning(&mut self, cause: impl Into<String>, fix: impl Into<String>) {
         self.add(Severity::Warning, Finding::new(cause, fix));
     }
 
     pub fn has_problems(&self) -> bool {
         self.findings.iter().any(|&(severity, _)| severity == Severity::Problem)
+    }
+
+    pub fn has_unknowns(&self) -> bool {
+        self.findings.iter().any(|&(severity, _)| severity == Severity::Unknown)
+    }
+
+    pub fn forget_obstacles(&mut self) {
+        self.findings.retain(|&(severity, _)| severity > Severity::Unknown);
+    }
+}
+
+/// The last line, and the exit status.
+pub struct Verdict {
+    pub text: String,
+    pub offloads: bool,
+}
+
+impl Verdict {
+    pub fn yes(text: impl Into<String>) -> Self {
+        Self { text: text.into(), offloads: true }
+    }
+
+    pub fn no(text: impl Into<String>) -> Self {
+        Self { text: text.into(), offloads: false }
     }
 }
 
@@ -72,6 +102,7 @@ impl fmt::Display for Diagnosis {
         for (severity, Finding { cause, fix }) in &self.findings {
             let label = match severity {
                 Severity::Problem => "problem:",
+                Severity::Unknown => "unknown:",
                 Severity::Warning => "warning:",
                 Severity::Advice => "advice:",
             };

@@ -7,26 +7,37 @@ use std::path::{Path, PathBuf};
 
 use gompx_common::abi::vendor::Vendor;
 use gompx_common::base::settings;
+use gompx_sim_core::machine::Machine;
 
 use super::diagnosis::{Diagnosis, Finding, Severity};
 use crate::listing::{Listing, how_to_check};
 
-/// `nodes` is `None` for software GPUs. Without a `severity`, the program can do without this vendor.
+/// Where the GPUs are.
+pub enum Gpus<'a> {
+    /// With their device nodes in this directory.
+    Real(&'a Path),
+    Software(Machine),
+}
+
+/// Without a `severity`, the program can do without this vendor.
 pub fn examine(
     vendor: &Vendor,
     listing: &Listing,
-    nodes: Option<&Path>,
+    gpus: &Gpus,
     severity: Option<Severity>,
     diagnosis: &mut Diagnosis,
 ) {
     let Some(why) = &listing.why_none else { return };
-    let mut finding = Finding::from_plugin(why, || usual_fix(vendor, listing));
+    let mut finding = Finding::from_plugin(why, || usual_fix(vendor, listing, gpus));
     diagnosis.fact(vendor.name, format!("no devices: {}", finding.cause));
 
     if vendor == Vendor::AMD && settings::text(c"GCN_SUPPRESS_HOST_FALLBACK").is_some() {
         diagnosis.problem("without an AMD GPU, GCN_SUPPRESS_HOST_FALLBACK ends the program", "Unset it.");
     }
-    let refusal = nodes.and_then(|nodes| device_nodes(vendor, nodes).iter().find_map(|node| refusal(node)));
+    let refusal = match gpus {
+        Gpus::Real(nodes) => device_nodes(vendor, nodes).iter().find_map(|node| refusal(node)),
+        Gpus::Software(_) => None,
+    };
     if let Some(refusal) = refusal {
         diagnosis.add(severity.unwrap_or(Severity::Warning), refusal.about(vendor));
     } else if let Some(severity) = severity {
@@ -37,9 +48,21 @@ pub fn examine(
     }
 }
 
-fn usual_fix(vendor: &Vendor, listing: &Listing) -> String {
+fn usual_fix(vendor: &Vendor, listing: &Listing, gpus: &Gpus) -> String {
+    if let Gpus::Software(machine) = gpus
+        && if vendor == Vendor::NVIDIA { machine.nvidia.is_empty() } else { machine.amd.is_empty() }
+    {
+        return format!(
+            "This software machine has none; '--sim {}-discrete' has one.",
+            vendor.name.to_lowercase()
+        );
+    }
     let variable = vendor.visible_devices;
     match (&listing.driver, std::env::var_os(variable)) {
+        (None, _) if listing.why_none.as_ref().is_some_and(|why| why.contains("version `")) => {
+            "The driver needs newer system libraries. Use a build of it for this system, or name a program that brings newer ones."
+                .into()
+        }
         (None, _) => format!(
             "{} To run without a GPU, use 'gompx run --sim {}-discrete'.",
             vendor.how_to_install,

@@ -1,8 +1,10 @@
-//! Things on the host that get in the way without stopping a program from offloading.
+//! Things on the host that can get in the way, but need not stop a program from offloading.
 
 use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
+
+use gompx_common::base::settings;
 
 use super::diagnosis::Diagnosis;
 
@@ -31,6 +33,25 @@ pub fn examine_lock_limit(diagnosis: &mut Diagnosis) {
 fn capabilities() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("CapEff:"))?.trim(), 16).ok()
+}
+
+/// NVIDIA's driver reserves addresses in the range that the sanitizer keeps everyone out of.
+pub fn examine_address_sanitizer(diagnosis: &mut Diagnosis) {
+    if !settings::text(c"ASAN_OPTIONS").is_some_and(|options| options.contains("protect_shadow_gap=0")) {
+        diagnosis.unknown(
+            "NVIDIA's driver may not start under AddressSanitizer, and regions would then run on the host",
+            "Set ASAN_OPTIONS=protect_shadow_gap=0.",
+        );
+    }
+}
+
+pub fn examine_jit(diagnosis: &mut Diagnosis) {
+    for variable in
+        [c"CUDA_DISABLE_PTX_JIT", c"CUDA_DISABLE_JIT"].into_iter().filter(|name| settings::is(name, "1"))
+    {
+        let cause = format!("{}=1 may keep the driver from compiling GCC's PTX", variable.to_string_lossy());
+        diagnosis.unknown(cause, "Unset it.");
+    }
 }
 
 pub fn examine_ptxas(diagnosis: &mut Diagnosis) {

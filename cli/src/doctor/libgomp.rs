@@ -9,28 +9,49 @@ use gompx_common::abi::release::{Ability, Release};
 use super::diagnosis::Diagnosis;
 use super::program::Program;
 
+const SONAME: &str = "libgomp.so.1";
+
 pub struct SharedLibgomp {
-    path: PathBuf,
+    pub path: PathBuf,
+    /// The name by which the program's files ask for it.
+    pub soname: String,
     /// `None` if it is too old.
-    release: Option<&'static Release>,
+    pub release: Option<&'static Release>,
+    /// It is LLVM's or Intel's runtime, under libgomp's name.
+    pub is_stand_in: bool,
     opens_plugins: bool,
     opens_both_plugins: bool,
 }
 
 impl SharedLibgomp {
-    pub fn new(path: &Path, file: &Executable) -> Self {
-        Self {
+    /// `None` for any other library. Python's wheels bring copies with names such as `libgomp-a34b3233.so.1`.
+    pub fn recognise(path: &Path, file: &Executable) -> Option<Self> {
+        let is_stand_in = file.links("__kmpc_fork_call") && file.links("GOMP_parallel_start");
+        let soname = if is_stand_in { SONAME } else { file.soname().or(path.file_name()?.to_str())? };
+        let is_named_so = ["libgomp.", "libgomp-"].iter().any(|start| soname.starts_with(start));
+        (is_named_so && !soname.starts_with("libgomp-plugin-")).then(|| Self {
             path: path.into(),
+            soname: soname.into(),
             release: Release::that(|name, _| file.links(&name.to_string_lossy())),
+            is_stand_in,
             // Without offload targets, the code that loads plugins is compiled out, and its message too.
             opens_plugins: file.contains("plugin version mismatch"),
             opens_both_plugins: file.contains("nvptx,gcn") || file.contains("gcn,nvptx"),
+        })
+    }
+
+    /// `LD_LIBRARY_PATH` would lose against a run path, such as that of conda's programs.
+    fn how_to_replace(&self) -> &'static str {
+        if self.soname == SONAME {
+            "Name the compiler's own libgomp.so.1 in LD_PRELOAD; 'gcc -print-file-name=libgomp.so.1' prints its path."
+        } else {
+            "It is a package's private copy. Build the package from source, or with 'auditwheel repair --exclude libgomp.so.1'."
         }
     }
 }
 
 pub fn examine(program: &Program, diagnosis: &mut Diagnosis) {
-    if let Some(libgomp) = &program.libgomp {
+    if let Some(libgomp) = program.libgomp() {
         examine_shared(libgomp, program, diagnosis);
     } else if program.has_static_libgomp() {
         examine_static(program, diagnosis);
@@ -42,32 +63,36 @@ fn examine_shared(libgomp: &SharedLibgomp, program: &Program, diagnosis: &mut Di
     let release = libgomp
         .release
         .map_or(format!("older than {}", Release::OLDEST.number), |release| release.number.to_string());
-    diagnosis.fact("libgomp", format!("{path}: release {release}"));
+    let kind =
+        if libgomp.is_stand_in { "LLVM's or Intel's runtime".into() } else { format!("release {release}") };
+    diagnosis.fact("libgomp", format!("{path}: {kind}"));
 
-    let use_another = "Put the directory of the compiler's own libgomp.so.1 first on LD_LIBRARY_PATH";
     let needed = program.images().filter_map(|image| image.format?.releases().next());
     let needed = needed.fold(Release::OLDEST.number, |needed, release| needed.max(release.number));
-    if libgomp.release.is_none_or(|release| release.number < needed) {
-        diagnosis.problem(
-            format!(
-                "{path} is too old: its release is {release}, and offloading needs {needed} or later here"
-            ),
-            format!("{use_another}."),
-        );
-    } else if !program.missing_versions.is_empty() {
-        diagnosis.problem(
-            format!("{path} is too old: it lacks {}", program.missing_versions.join(" and ")),
-            format!("{use_another}."),
-        );
+    let lacking = program.libraries.missing_versions.iter().filter(|missing| missing.library == libgomp.path);
+    let lacking = Vec::from_iter(lacking.map(|missing| &*missing.version));
+    let defect = if libgomp.is_stand_in {
+        Some("is not GCC's libgomp, and cannot run GCC's device code".into())
+    } else if libgomp.release.is_none_or(|release| release.number < needed) {
+        Some(format!("is too old: its release is {release}, and offloading needs {needed} or later here"))
+    } else if !lacking.is_empty() {
+        Some(format!("is too old: it lacks {}", lacking.join(" and ")))
     } else if !libgomp.opens_plugins {
-        diagnosis.problem(
-            format!("{path} was built without plugins, as conda's is, so it never looks for a GPU"),
-            format!("{use_another}, or name that file in LD_PRELOAD."),
-        );
+        Some("was built without plugins, as conda's is, so it never looks for a GPU".into())
+    } else {
+        None
+    };
+    if let Some(defect) = defect {
+        diagnosis.problem(format!("{path} {defect}"), libgomp.how_to_replace());
     } else if !libgomp.opens_both_plugins {
-        diagnosis.warning(
+        diagnosis.unknown(
             format!("{path} seems to be built for one vendor, and ignores the other's GPUs"),
             "GOMP_DEBUG=1 shows which plugins a run loads.",
+        );
+    } else if program.is_library {
+        diagnosis.unknown(
+            format!("{} is a library, and the program that opens it may bring another libgomp", program.name),
+            "Conda environments and Python's wheels do.",
         );
     }
 }

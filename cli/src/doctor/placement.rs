@@ -1,12 +1,16 @@
 //! Which devices could run the program, and which of them libgomp will choose.
 
+use std::ffi::CStr;
+
 use gompx_common::abi::amdgcn::target::Target;
+use gompx_common::abi::release::Ability;
 use gompx_common::abi::requires::Requires;
 use gompx_common::abi::vendor::Vendor;
 use gompx_common::base::settings;
 use gompx_common::sharing;
 use gompx_common::sharing::RuntimeUsm;
 
+use super::build;
 use super::diagnosis::{Diagnosis, Finding, Severity};
 use super::program::{DeviceCode, Needs, Program};
 use crate::listing::{Device, Listing};
@@ -15,6 +19,13 @@ pub struct Placement<'a> {
     program: Option<&'a Program>,
     requires: Requires,
     candidates: Vec<Candidate<'a>>,
+}
+
+/// Where regions without a `device` clause will run.
+pub struct Choice {
+    pub device: String,
+    /// Some of the program's files have regions, and no image for it.
+    pub is_partial: bool,
 }
 
 struct Candidate<'a> {
@@ -55,8 +66,7 @@ impl<'a> Placement<'a> {
         self.first_fit().is_some()
     }
 
-    /// Returns the device on which regions without a `device` clause will run.
-    pub fn examine(&self, diagnosis: &mut Diagnosis) -> Option<&'a Device> {
+    pub fn examine(&self, diagnosis: &mut Diagnosis) -> Option<Choice> {
         for candidate in &self.candidates {
             let Device { name, isa, .. } = candidate.device;
             diagnosis.fact(candidate.device.label(), format!("{name}, {isa}: {}", self.role(candidate)));
@@ -70,8 +80,7 @@ impl<'a> Placement<'a> {
         };
         let default = self.default_device();
         if let Some(chosen) = default.filter(|candidate| candidate.obstacle.is_none()) {
-            self.examine_choice(chosen, diagnosis);
-            return Some(chosen.device);
+            return Some(self.examine_choice(chosen, diagnosis));
         }
         let setting = match self.is_openacc() {
             true => {
@@ -82,10 +91,9 @@ impl<'a> Placement<'a> {
             }
             false => format!("OMP_DEFAULT_DEVICE={}", numbers.openmp),
         };
-        let variables = if self.is_openacc() {
-            "ACC_DEVICE_TYPE and ACC_DEVICE_NUM name"
-        } else {
-            "OMP_DEFAULT_DEVICE names"
+        let variables = match self.default_number() {
+            Some((name, _)) if !self.is_openacc() => format!("{} names", name.to_string_lossy()),
+            _ => "ACC_DEVICE_TYPE and ACC_DEVICE_NUM name".into(),
         };
         let cause = match default.and_then(|default| Some((default.device, default.obstacle.as_ref()?))) {
             Some((device, obstacle)) => {
@@ -93,7 +101,12 @@ impl<'a> Placement<'a> {
             }
             None => format!("{variables} no GPU"),
         };
-        diagnosis.problem(cause, format!("Set {setting}, which is {}.", fit.device.label()));
+        let fix = format!("Set {setting}, which is {}.", fit.device.label());
+        if self.program.is_some_and(|program| program.may_choose_a_device) {
+            diagnosis.unknown(format!("{cause}, but the program may choose another device"), fix);
+        } else {
+            diagnosis.problem(cause, fix);
+        }
         None
     }
 
@@ -106,14 +119,30 @@ impl<'a> Placement<'a> {
     }
 
     fn is_openacc(&self) -> bool {
-        self.program.is_some_and(|program| program.uses_openacc && !program.uses_openmp)
+        self.program.is_some_and(|program| {
+            program.parts.iter().any(|part| part.uses_openacc)
+                && !program.parts.iter().any(|part| part.uses_openmp)
+        })
+    }
+
+    /// The variable that sets the default device's number, and its value. libgomp ignores a negative one.
+    fn default_number(&self) -> Option<(&'static CStr, usize)> {
+        let release = self.program.and_then(|program| program.libgomp()?.release);
+        let variables: &[&CStr] = match self.is_openacc() {
+            true => &[c"ACC_DEVICE_NUM"],
+            false if release.is_some_and(|it| !it.has(Ability::VARIABLES_FOR_ALL)) => {
+                &[c"OMP_DEFAULT_DEVICE"]
+            }
+            false => &[c"OMP_DEFAULT_DEVICE", c"OMP_DEFAULT_DEVICE_ALL"],
+        };
+        variables.iter().find_map(|&name| {
+            Some((name, settings::read(name, "a device's number", |text| text.parse().ok())?))
+        })
     }
 
     /// libgomp does not look at the program's images when it chooses.
     fn default_device(&self) -> Option<&Candidate<'a>> {
-        let variable = if self.is_openacc() { c"ACC_DEVICE_NUM" } else { c"OMP_DEFAULT_DEVICE" };
-        let number = settings::read(variable, "a device's number", |text| text.parse::<isize>().ok());
-        let number = usize::try_from(number.unwrap_or(0)).ok()?;
+        let number = self.default_number().map_or(0, |(_, number)| number);
         if !self.is_openacc() {
             return self.numbered().nth(number).map(|(candidate, _)| candidate);
         }
@@ -140,14 +169,26 @@ impl<'a> Placement<'a> {
         self.requires.needs_shared_memory() || RuntimeUsm::get().objection(&device.info()).is_none()
     }
 
-    fn examine_choice(&self, &Candidate { vendor, device, .. }: &Candidate, diagnosis: &mut Diagnosis) {
+    fn examine_choice(
+        &self,
+        &Candidate { vendor, device, .. }: &Candidate,
+        diagnosis: &mut Diagnosis,
+    ) -> Choice {
         let parts = self.program.iter().flat_map(|program| &program.parts);
-        for part in parts.filter(|part| part.images.iter().all(|image| image.vendor() != vendor)) {
-            diagnosis.warning(
-                format!("{} has no image for {vendor}, so its regions run on the host", part.name),
-                rebuild_for(vendor, device),
+        let left_out =
+            Vec::from_iter(parts.filter(|part| part.images.iter().all(|image| image.vendor() != vendor)));
+        for part in &left_out {
+            let cause = format!("{} has no image for {vendor}, so {}", part.name, build::without_image(part));
+            diagnosis.add(
+                Severity::Warning,
+                build::blaming_the_linker(part, cause, || rebuild_for(vendor, device)),
             );
         }
+        self.advise_zero_copy(device, diagnosis);
+        Choice { device: device.label(), is_partial: !left_out.is_empty() }
+    }
+
+    fn advise_zero_copy(&self, device: &Device, diagnosis: &mut Diagnosis) {
         let forbids_xnack =
             self.program.is_some_and(|it| it.images().any(|image| image.xnack() == Some(false)));
         // The plugin asks for XNACK when zero-copy is wanted, unless the user has decided.
@@ -196,7 +237,8 @@ fn mismatch(program: &Program, vendor: &Vendor, device: &Device) -> Option<Findi
         return Some(Finding::new(cause, rebuild_for(vendor, device)));
     }
     program.parts.iter().find_map(|part| {
-        let finding = objection(part.images.iter().find(|image| image.vendor() == vendor)?, device)?;
+        let image = part.images.iter().find(|image| image.vendor() == vendor)?;
+        let finding = objection(image, device).or_else(|| build::unloadable(part, vendor))?;
         let cause = format!("in {}, {}", part.name, finding.cause);
         Some(if part.name == program.name { finding } else { Finding { cause, ..finding } })
     })

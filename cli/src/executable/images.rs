@@ -42,6 +42,24 @@ impl Code<'_> {
         };
         modules.iter().filter_map(target).max()
     }
+
+    /// Whether the PTX that the driver will get is invalid because of `-fstack-protector`.
+    pub fn lacks_stack_guard(&self) -> bool {
+        let Self::Ptx(modules) = self else { return false };
+        // Pruning takes time, and can only make the answer better.
+        modules.iter().any(|module| uses_undeclared_guard(module))
+            && gompx_ptx::prune(modules, []).iter().any(|module| uses_undeclared_guard(module))
+    }
+}
+
+/// GCC reads the protector's canary without declaring it. Only a directive, which starts with a dot, could.
+fn uses_undeclared_guard(module: &[u8]) -> bool {
+    let first_byte_of_line = |at: usize| {
+        let start = memchr::memrchr(b'\n', &module[..at]).map_or(0, |end| end + 1);
+        module[start..].trim_ascii_start()[0]
+    };
+    let mentions = Vec::from_iter(memmem::find_iter(module, "__stack_chk_guard").map(first_byte_of_line));
+    mentions.iter().any(|&first| first != b'/') && !mentions.contains(&b'.')
 }
 
 type Reader = for<'a> fn(&Memory<'a>, u64) -> Option<(Code<'a>, Vec<&'a str>)>;

@@ -69,6 +69,17 @@ impl<'a> Memory<'a> {
         self.dynamic_table(elf::DT_STRTAB, elf::DT_STRSZ)
     }
 
+    /// The texts of the dynamic entries with this tag.
+    pub fn dynamic_names(&self, tag: DynamicTag) -> impl Iterator<Item = &'a str> + use<'a> {
+        let strings = self.dynamic_strings();
+        self.dynamic.iter().filter(move |entry| entry.d_tag.get(LittleEndian) == tag).filter_map(
+            move |entry| {
+                let rest = strings.get(entry.d_val.get(LittleEndian) as usize..)?;
+                std::ffi::CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()
+            },
+        )
+    }
+
     pub fn bytes(&self, address: u64, len: u64) -> Option<&'a [u8]> {
         self.rest_of_segment(address)?.get(..len as usize)
     }

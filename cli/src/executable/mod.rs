@@ -2,7 +2,9 @@
 //!
 //! Neither symbols nor sections are needed, so stripped files are fine.
 
+mod host_table;
 mod images;
+mod linker;
 mod memory;
 mod registration;
 
@@ -17,7 +19,9 @@ use memmap2::Mmap;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, FileKind, LittleEndian, Object, ObjectKind};
 
+pub use self::host_table::HostTable;
 pub use self::images::{Code, Image};
+pub use self::linker::Linker;
 use self::memory::Memory;
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
@@ -29,7 +33,7 @@ pub enum Error {
     Unreadable(io::Error),
     #[error("is not a regular file")]
     NotAFile,
-    #[error("is a script; name the program that it starts, or the library that offloads")]
+    #[error("is a script; name the program that it starts or the library that offloads, or use --run")]
     Script,
     #[error("is not an ELF program or shared library")]
     NotElf,
@@ -107,6 +111,30 @@ impl<'a> Executable<'a> {
         self.memory.dynamic_entry(object::elf::DT_NEEDED).is_none()
     }
 
+    pub fn soname(&self) -> Option<&'a str> {
+        self.memory.dynamic_names(object::elf::DT_SONAME).next()
+    }
+
+    /// The names of the libraries that it is linked to.
+    pub fn needed(&self) -> impl Iterator<Item = &'a str> {
+        self.memory.dynamic_names(object::elf::DT_NEEDED)
+    }
+
+    /// Its `DT_RPATH`, unless a `DT_RUNPATH` makes the loader ignore that.
+    pub fn run_path(&self) -> Option<&'a str> {
+        let is_ignored = self.memory.dynamic_entry(object::elf::DT_RUNPATH).is_some();
+        self.memory.dynamic_names(object::elf::DT_RPATH).next().filter(|_| !is_ignored)
+    }
+
+    pub fn linker(&self) -> Option<Linker> {
+        Linker::of(&self.elf)
+    }
+
+    /// For a file whose image has kernels. `None` if it has no section headers.
+    pub fn host_table(&self) -> Option<HostTable> {
+        host_table::examine(&self.elf, &self.memory.relocated())
+    }
+
     /// Whether it imports or exports a symbol, or a symbol version, whose name ends in `name`.
     pub fn links(&self, name: &str) -> bool {
         memmem::find(self.memory.dynamic_strings(), format!("{name}\0").as_bytes()).is_some()
@@ -118,7 +146,7 @@ impl<'a> Executable<'a> {
 
     /// Whether it has OpenMP `target` or OpenACC compute regions, with device code or without.
     pub fn has_regions(&self) -> bool {
-        self.elf.section_by_name(".gnu.offload_funcs").is_some()
+        self.elf.section_by_name(host_table::SECTION).is_some()
             || ["GOMP_target_ext", "GOACC_parallel_keyed", "GOMP_offload_register_ver"]
                 .into_iter()
                 .any(|name| self.links(name))

@@ -32,6 +32,8 @@ bitflags::bitflags! {
         const SESSIONS = 1 << 11;
         /// An `interop` object names the OpenMP implementation as its vendor, and not the GPU's maker.
         const INTEROP_VENDOR_IS_GNU = 1 << 12;
+        /// It reads variables such as `OMP_DEFAULT_DEVICE_ALL`, for the host too.
+        const VARIABLES_FOR_ALL = 1 << 13;
     }
 }
 
@@ -59,7 +61,7 @@ const GCC_13: Release = Release {
     number: 13,
     interface: 2,
     marker: (c"GOMP_PLUGIN_target_rev", c"GOMP_PLUGIN_1.4"),
-    abilities: abilities!(GCC_12.abilities; PASSES_REQUIREMENTS, REVERSE_OFFLOAD, DEVICE_ICVS, UPLOADS_OPENACC_TABLE),
+    abilities: abilities!(GCC_12.abilities; PASSES_REQUIREMENTS, REVERSE_OFFLOAD, DEVICE_ICVS, UPLOADS_OPENACC_TABLE, VARIABLES_FOR_ALL),
 };
 const GCC_14: Release = Release {
     number: 14,

@@ -1,5 +1,11 @@
 //! `gompx doctor`: each cause, its fix, and that a run agrees with the verdict.
 
+mod builds;
+mod matrix;
+mod runs;
+mod runtimes;
+mod watching;
+
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -13,6 +19,7 @@ use crate::{file, scratch};
 
 const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
 const CAP_IPC_LOCK: libc::c_ulong = 14;
+const EVERYDAY: &str = "testsuite/programs/doctor/everyday.c";
 const SHARED_MEMORY: &str = "-DREQUIRES=unified_shared_memory";
 
 struct Doctor(Command);
@@ -31,6 +38,17 @@ fn on(machine: impl AsRef<OsStr>, program: &Program) -> Doctor {
     doctor(&[&"--sim", &machine, &program.path])
 }
 
+/// With a software GPU that the doctor takes for a real one.
+fn as_if_real(program: &Program) -> Doctor {
+    doctor(&[&program.path])
+        .env("GOMPX_SIM", "h100")
+        .env("LD_LIBRARY_PATH", path("target/dist/lib/gompx/sim"))
+}
+
+fn watching(machine: &str, program: impl AsRef<OsStr>) -> Doctor {
+    doctor(&[&"--sim", &machine, &"--run", &"--", &program])
+}
+
 /// With the drivers and device nodes in `directory`, and none of this machine's.
 fn with_drivers_in(directory: &Path) -> Doctor {
     // The loader stops at a file that is no library.
@@ -43,6 +61,11 @@ fn with_drivers_in(directory: &Path) -> Doctor {
 impl Doctor {
     fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.0.env(name, value);
+        self
+    }
+
+    fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.0.args(arguments);
         self
     }
 
@@ -107,6 +130,11 @@ impl Verdict {
 
 fn region(build: Build, flags: &[&str]) -> Program {
     build.compile("testsuite/programs/doctor/region.c", flags)
+}
+
+/// A program with what flags are likely to disturb. It fails unless its region runs on a GPU.
+fn everyday(build: Build, flags: &[&str]) -> Program {
+    build.compile(EVERYDAY, &[&["-O1"], flags].concat())
 }
 
 fn for_host(build: Build, source: &str, flags: &[&str]) -> Program {
@@ -183,10 +211,12 @@ fn no_image() {
 #[test]
 fn the_wrong_vendor() {
     for build in newest("nvptx") {
-        on("amd-discrete", &region(build, &[])).objects(
-            "no image for AMD, only for NVIDIA",
-            "-foffload=amdgcn-amdhsa -foffload-options=amdgcn-amdhsa=-march=gfx90a",
-        );
+        on("amd-discrete", &region(build, &[]))
+            .objects(
+                "no image for AMD, only for NVIDIA",
+                "-foffload=amdgcn-amdhsa -foffload-options=amdgcn-amdhsa=-march=gfx90a",
+            )
+            .finds("problem:", "no NVIDIA devices", "--sim nvidia-discrete");
     }
 }
 
@@ -220,6 +250,11 @@ fn settings_that_keep_regions_on_the_host() {
         with("OMP_TARGET_OFFLOAD", "DISABLED").objects("OMP_TARGET_OFFLOAD=disabled", "Unset");
         with("OMP_DEFAULT_DEVICE", "1").objects("OMP_DEFAULT_DEVICE names no GPU", "OMP_DEFAULT_DEVICE=0");
         with("CUDA_VISIBLE_DEVICES", "").objects("no NVIDIA devices", "CUDA_VISIBLE_DEVICES is ''");
+        as_if_real(&region(build, &[])).env("CUDA_DISABLE_PTX_JIT", "1").approves().finds(
+            "unknown:",
+            "CUDA_DISABLE_PTX_JIT=1",
+            "Unset",
+        );
         with("GCN_SUPPRESS_HOST_FALLBACK", "1")
             .objects("GCN_SUPPRESS_HOST_FALLBACK ends the program", "Unset");
     }
@@ -365,14 +400,15 @@ fn a_libgomp_that_is_too_old_or_has_no_plugins() {
         };
         let mock =
             |release| for_host(build, "libgomp_without_plugins.c", &["-shared", "-fPIC", release]).path;
-        with(&mock("-DRELEASE_11")).objects("is too old: its release is older than 12", "LD_LIBRARY_PATH");
+        with(&mock("-DRELEASE_11")).objects("is too old: its release is older than 12", "LD_PRELOAD");
         with(&mock("-DNEWEST")).objects("was built without plugins", "compiler's own libgomp.so.1");
+        with(&mock("-DLLVM")).objects("is not GCC's libgomp", "LD_PRELOAD").says("LLVM's or Intel's runtime");
         for old in
             Build::for_target("nvptx").filter(|old| old.toolchain.name == "12" && build.release() >= 14)
         {
             with(&old.toolchain.directory().join("lib/libgomp.so.1")).objects(
                 &format!("its release is 12, and offloading needs {} or later", first_with_its_format(build)),
-                "LD_LIBRARY_PATH",
+                "LD_PRELOAD",
             );
         }
     }
