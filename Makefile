@@ -43,6 +43,7 @@ dist:
 	@install -CD -m644 -t $(DIST)/include capi-headers/include/gompx.h capi-headers/include/gompx.f90
 	@$(call put,libgompx_sim_cuda.so,lib/gompx/sim/libcuda.so.1)
 	@$(call put,libgompx_sim_hsa.so,lib/gompx/sim/libhsa-runtime64.so.1)
+	@$(call put,libgompx_check.so,lib/gompx/sim/libgompx-check.so)
 	@$(call put,libgompx_sim_kfd.so,lib/gompx/sim/libgompx-kfd.so)
 
 .PHONY: install uninstall deb tarball

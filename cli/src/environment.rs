@@ -12,7 +12,7 @@ use gompx_sim_core::machine::{self, Machine};
 use gompx_sim_core::{injection, setup, stats};
 
 use crate::install::Install;
-use crate::recording;
+use crate::{checking, recording};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,10 +29,8 @@ pub struct Options {
     sim_fail: Option<String>,
     #[command(flatten)]
     recording: recording::Options,
-    /// Give each mapped item an allocation of its own, and reuse none, so that a software GPU sees
-    /// overruns and stale pointers
-    #[arg(long, conflicts_with_all = ["stock", "no_companion"])]
-    check: bool,
+    #[command(flatten)]
+    checking: checking::Options,
     /// Print a line whenever data is mapped, found present, copied or released
     #[arg(long, conflicts_with_all = ["stock", "no_companion"])]
     log_maps: bool,
@@ -50,11 +48,16 @@ pub struct Options {
 impl Options {
     pub fn check_files(&self) -> Result<()> {
         self.sim_stats.as_deref().map_or(Ok(()), check_writable).context("--sim-stats")?;
+        self.checking.files().try_for_each(|(option, _, pattern)| check_writable(pattern).context(option))?;
         self.recording.files().try_for_each(|(option, _, pattern)| check_writable(pattern).context(option))
     }
 
     pub fn records_to_files(&self) -> bool {
-        self.recording.files().next().is_some()
+        self.recording.files().next().is_some() || self.checking.files().next().is_some()
+    }
+
+    pub fn is_checked(&self) -> bool {
+        self.checking.is_on()
     }
 
     /// Each file then exists even if the program never opens a plugin.
@@ -62,6 +65,7 @@ impl Options {
         if let Some(pattern) = &self.sim_stats {
             stats::create_file(pattern).context("--sim-stats")?;
         }
+        self.checking.prepare_files()?;
         self.recording.prepare_files()
     }
 }
@@ -104,14 +108,13 @@ impl Environment {
         if options.fast_kernels {
             environment.set("GOMPX_FAST_KERNELS", "on");
         }
-        if options.check {
+        if options.checking.is_on() {
             if options.machine.sim.is_none() && env::var_os(setup::MACHINE_VAR).is_none() {
                 eprintln!(
                     "gompx: --check checks nothing without a software GPU; add --sim nvidia-discrete or --sim amd-discrete"
                 );
             }
-            environment.set("GOMPX_POOL_LIMIT", "0");
-            environment.set("GOMPX_SEPARATE_MAPS", "on");
+            options.checking.add_to(&mut environment, install)?;
         }
         if let Some(seed) = options.sim_seed {
             environment.set(setup::SEED_VAR, seed.to_string());

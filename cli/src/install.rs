@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use gompx_common::abi::vendor::Vendor;
 
+const CHECKER: &str = "libgompx-check.so";
 const COMPANION: &str = "libgompx.so.1";
 const KERNEL_DRIVER_MODEL: &str = "libgompx-kfd.so";
 
@@ -32,6 +33,10 @@ impl Install {
     /// Apart from the plugins, so that a software GPU never hides a real driver unasked.
     pub fn simulator_directory(&self) -> Result<PathBuf> {
         holding(self.libraries.join("sim"), &Vendor::ALL.map(Vendor::driver_file))
+    }
+
+    pub fn checker(&self) -> Result<PathBuf> {
+        Ok(holding(self.libraries.join("sim"), &[CHECKER])?.join(CHECKER))
     }
 
     pub fn kernel_driver_model(&self) -> Result<PathBuf> {

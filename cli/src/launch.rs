@@ -26,6 +26,9 @@ pub fn run(install: &Install, options: &Options, command: &[OsString]) -> Result
             if options.records_to_files() {
                 environment.set(RUN_STARTED.to_str()?, UNIX_EPOCH.elapsed()?.as_nanos().to_string());
             }
+            if options.is_checked() {
+                environment.set(gompx_check_door::FIRST_PROCESS.to_str()?, std::process::id().to_string());
+            }
             options.prepare_files()?;
             environment.apply(&mut Command::new(program)).args(arguments).exec()
         }

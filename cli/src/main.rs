@@ -1,5 +1,6 @@
 //! The gompx command.
 
+mod checking;
 mod devices;
 mod doctor;
 mod environment;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use gompx_common::abi::release::Ability;
@@ -47,6 +47,8 @@ pub struct Device {
     /// Whether a `nowait` region has been deferred on it.
     pub has_deferred: AtomicBool,
     pub ledger: Mutex<Ledger>,
+    /// How many images there had been when the checker was last told where their variables are.
+    pub images_checked: AtomicUsize,
 }
 
 impl Device {
@@ -80,6 +82,7 @@ impl Device {
                 shared_maps: Mutex::default(),
                 has_deferred: false.into(),
                 ledger: Mutex::default(),
+                images_checked: AtomicUsize::new(0),
             };
             (0..).zip(ordinals).map(device).collect()
         })

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 use std::slice;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use gompx_common::abi::image::Format;
@@ -18,7 +18,7 @@ use gompx_common::base::sync::lock;
 use gompx_common::link::{CompanionLink, ImageFacts};
 
 use crate::runtime::{Pointer, Runtime, served};
-use crate::{fatal, loaded_files, plugins, routing, source};
+use crate::{check, fatal, loaded_files, plugins, routing, source};
 
 const SHARING: u32 = Requires::SHARING.bits();
 
@@ -37,6 +37,7 @@ struct Image {
 static IMAGES: Mutex<Vec<Image>> = Mutex::new(Vec::new());
 /// The variables of all images, by address.
 static VARIABLES: RwLock<BTreeMap<usize, HostVariable>> = RwLock::new(BTreeMap::new());
+static REGISTERED: AtomicUsize = AtomicUsize::new(0);
 static MASK: AtomicU32 = AtomicU32::new(0);
 /// A bit for each vendor that has had an image, by its device type.
 static SEEN_TYPES: AtomicU32 = AtomicU32::new(0);
@@ -47,6 +48,14 @@ pub fn requires() -> Requires {
 
 pub fn has_seen(vendor: &Vendor) -> bool {
     SEEN_TYPES.load(Ordering::Relaxed) >> vendor.device_type & 1 != 0
+}
+
+pub fn registered_so_far() -> usize {
+    REGISTERED.load(Ordering::Relaxed)
+}
+
+pub fn variables() -> Vec<HostVariable> {
+    VARIABLES.read().unwrap_or_else(PoisonError::into_inner).values().copied().collect()
 }
 
 pub fn has_link_variables() -> bool {
@@ -81,7 +90,11 @@ pub unsafe extern "C" fn GOMP_offload_register_ver(
         let mut variables = VARIABLES.write().unwrap_or_else(PoisonError::into_inner);
         variables.extend(image.variables.iter().map(|&variable| (variable.address, variable)));
         drop(variables);
+        if let Some(checker) = check::checker() {
+            image.variables.iter().filter(|it| !it.is_link()).for_each(|it| checker.declare(it.range()));
+        }
         lock(&IMAGES).push(image);
+        REGISTERED.fetch_add(1, Ordering::Relaxed);
         SEEN_TYPES.fetch_or(1 << vendor.device_type, Ordering::Relaxed);
         // A run that never asks for a device gets its report, too.
         plugins::in_use().iter().for_each(|plugin| (plugin.start_events)());

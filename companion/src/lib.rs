@@ -7,6 +7,7 @@
 
 mod allocators;
 mod api;
+mod check;
 mod constructs;
 mod devices;
 mod host_fallback;

@@ -175,6 +175,7 @@ functions! {
     fn acc_get_device_num(device_type: c_int) -> c_int;
     fn acc_deviceptr(address: usize) -> usize;
 
+    fn omp_get_level() -> c_int;
     fn omp_get_num_threads() -> c_int;
     fn omp_in_explicit_task() -> c_int;
     fn omp_get_num_devices() -> c_int;
@@ -220,6 +221,7 @@ functions! {
     fn omp_free(block: Pointer, allocator: Handle);
 
     only_observed {
+        GOMP_taskwait, GOMP_taskgroup_end,
         GOACC_parallel_keyed, GOACC_data_end, GOACC_update, GOACC_enter_data, GOACC_exit_data,
         GOACC_enter_exit_data, GOACC_declare, GOACC_wait, acc_copyin_async, acc_pcopyin, acc_present_or_copyin,
         acc_create_async, acc_pcreate, acc_present_or_create, acc_copyout, acc_copyout_async,

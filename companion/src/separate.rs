@@ -6,15 +6,17 @@
 
 #![expect(non_snake_case, reason = "they have libgomp's names")]
 
+use std::collections::BTreeSet;
 use std::ffi::{c_int, c_uint};
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use gompx_common::base::settings;
-use gompx_common::link::Construct;
+use gompx_common::link::{Construct, SiteKind};
 
 use crate::devices::Device;
 use crate::maps::{Columns, EXIT_DATA, ITERATOR, List, kind};
+use crate::observe::Call;
 use crate::plugins;
 use crate::runtime::{Pointer, Runtime, served};
 
@@ -106,6 +108,33 @@ fn separable(entries: &[Item]) -> Vec<Item> {
         covered_to = covered_to.max(reach.end);
     }
     entries.iter().zip(is_free).filter_map(|(&entry, is_free)| is_free.then_some(entry)).collect()
+}
+
+/// The call's list, with gaps after the items that are not going to be held. The checker takes an access in a gap
+/// for an overrun. The gaps come from raising each entry's alignment until no item's size is a multiple of it.
+pub fn spaced(call: &Call) -> List {
+    /// With less, libgomp would upload small neighbours in one piece, and the gap with them.
+    const LEAST_LOG2: u32 = 16;
+    const MOST_LOG2: u32 = 21;
+    const MOST_SPACE: usize = 128 << 20;
+    let is_held = is_wanted() && !call.is_nowait && (!call.is_openacc || call.kind == SiteKind::DataStart);
+    let held = if is_held { Item::all_of(call.entries.iter().copied()) } else { Vec::new() };
+    let held = BTreeSet::from_iter(held.iter().map(|item| (item.address, item.size, item.kind)));
+    // libgomp would copy `firstprivate` data to its stack, alignment and all, before it waits for dependences.
+    let is_spaced = |entry: &Columns| {
+        !held.contains(entry)
+            && entry.2 as u8 != kind::BY_VALUE
+            && !(entry.2 as u8 == kind::FIRSTPRIVATE && call.has_depend)
+    };
+    let sizes = call.entries.iter().filter(|&entry| is_spaced(entry) && entry.1 != 0).map(|entry| entry.1);
+    let log2 = sizes.map(|size| size.trailing_zeros() + 1).fold(LEAST_LOG2, u32::max).min(MOST_LOG2) as u16;
+    // A deep copy's thousands of entries would fill the device.
+    let log2 = if call.entries.len() << log2 > MOST_SPACE { 0 } else { log2 };
+    let space = |entry @ &(address, size, kind): &Columns| match is_spaced(entry) {
+        true => (address, size, kind.max(log2 << 8 | kind & 0xff)),
+        false => *entry,
+    };
+    call.entries.iter().map(space).collect()
 }
 
 /// The items that are held for an OpenMP construct.

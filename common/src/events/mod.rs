@@ -33,7 +33,7 @@ pub use self::event::{
 };
 pub use self::journal::{Journal, describe_launch, no_devices, now, plugin_loaded};
 pub use self::origin::{Handover, Scope, begin_construct, end_construct, enter_region, leave_region};
-pub use self::output::RUN_STARTED;
+pub use self::output::{Output, RUN_STARTED};
 pub use self::recorder::Product;
 use self::recorder::{Recorder, Wanted};
 pub use self::site::{Site, SiteKind, SiteName};

@@ -6,6 +6,7 @@ use gompx_common::base::{log, stack};
 use gompx_common::link::SiteKind;
 
 use super::{Action, Fault, Mapping, Outcome, Part, words};
+use crate::check;
 use crate::devices::Device;
 use crate::observe::Call;
 
@@ -18,28 +19,31 @@ pub fn fault(call: &Call, device: &Device, outcomes: &[Outcome], outcome: &Outco
         _ if fault == Fault::NotPresent => "needs",
         _ => "maps",
     };
-    let subject =
-        format!("{construct} {verb} {}{}", words::item(call, outcomes, outcome), extent(&item.host));
+    let say = |problem: String, cure: &str| {
+        if !check::refuse(call, &format!("'{}' {problem}", call.name.to_string_lossy()), cure) {
+            log::warning(format_args!("{construct} {problem}.\n  {cure}"));
+        }
+    };
+    let subject = format!("{verb} {}{}", words::item(call, outcomes, outcome), extent(&item.host));
     let Some(other) = &outcome.mapping else {
-        return log::warning(format_args!(
-            "{subject},\n  which is not present on device {}.\n  \
-             Map it first, with a data region around this line or an enter data before it.",
-            device.number
-        ));
+        return say(
+            format!("{subject},\n  which is not present on device {}", device.number),
+            "Map it first, with a data region around this line or an enter data before it.",
+        );
     };
     let relation = match fault {
         Fault::Overlaps => "which overlaps, but does not lie within,",
         Fault::OtherMember => "a member of the same structure as",
         Fault::AlreadyMapped | Fault::NotPresent => "which must be new to the device, but overlaps",
     };
-    log::warning(format_args!(
-        "{subject},\n  {relation} {}{},\n  mapped on device {} by {}.\n  {}",
+    let problem = format!(
+        "{subject},\n  {relation} {}{},\n  mapped on device {} by {}",
         words::mapped_item(call, other),
         extent(&other.host),
         device.number,
         words::origin(other),
-        advice(call, fault, other),
-    ));
+    );
+    say(problem, advice(call, fault, other));
 }
 
 fn advice(call: &Call, fault: Fault, other: &Mapping) -> &'static str {

@@ -24,15 +24,14 @@ use gompx_common::link::SiteKind;
 use self::facts::Libgomp;
 pub use self::item::{Item, Part};
 pub use self::outcome::{Action, Fault, Mapping, Origin, Outcome, References, Release};
-use self::rules::Pass;
+use self::rules::{Facts, Pass};
 use self::table::Table;
 use crate::devices::Device;
 use crate::observe::{Call, Caller};
 
 /// Whether a setting asks for the ledger. It is also kept whenever calls are observed for another reason.
 pub fn is_wanted() -> bool {
-    let parse = |text: &str| settings::parse_switch(text).or((text == "strict").then_some(true));
-    is_logged() || settings::read(c"GOMPX_CHECK", "on, strict or off", parse) == Some(true)
+    is_logged() || crate::check::checker().is_some()
 }
 
 fn is_logged() -> bool {
@@ -67,6 +66,11 @@ impl Ledger {
         }
         outcomes
     }
+}
+
+/// Where libgomp has a byte of the host's on the device.
+pub fn device_address(call: &Call, device: &'static Device, host: usize) -> Option<usize> {
+    Libgomp { device, is_openacc: call.is_openacc, is_quiet: false }.device_address(host)
 }
 
 /// Enters a call that is about to be made. [`after`] must follow, with the same outcomes.

@@ -44,6 +44,12 @@ impl List {
         }
     }
 
+    pub fn push(&mut self, (address, size, kind): Columns) {
+        self.addresses.push(address);
+        self.sizes.push(size);
+        self.kinds.push(kind);
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Columns> {
         (0..self.kinds.len()).map(|index| (self.addresses[index], self.sizes[index], self.kinds[index]))
     }

@@ -21,9 +21,8 @@ use gompx_common::link::SiteKind;
 use self::arguments::{Arguments, Saved};
 pub use self::call::{Call, CopyEnd, Operands, Queue, Waits};
 pub use self::caller::Caller;
-use crate::maps::List;
 use crate::runtime::{Function, Runtime, served};
-use crate::{ledger, plugins};
+use crate::{check, ledger, plugins};
 
 const OFF: u8 = 0;
 const ON: u8 = 1;
@@ -59,16 +58,21 @@ fn is_wanted() -> bool {
 /// `call` describes the arguments, and `target` is the function that they are for.
 unsafe fn observe(call: &Call, arguments: Arguments, target: *const ()) -> usize {
     // SAFETY: by the caller.
-    let Some(device) = call.device else { return unsafe { arguments.pass_to(target, None) } };
-    // SAFETY: by the caller.
-    let mut outcomes = unsafe { ledger::before(call, device) };
-    // A region gets a copy of its list, which observers may amend. The program reads the others' lists afterwards.
-    let mut list = (call.kind == SiteKind::Region).then(|| List::from_iter(call.entries.iter().copied()));
-    (device.plugin.begin_construct)(&call.site(device));
+    let mut outcomes = call.device.map(|device| unsafe { ledger::before(call, device) }).unwrap_or_default();
+    let (checker, mut list) = (check::checker(), None);
+    let ticket = checker.and_then(|checker| check::begin(checker, call, &outcomes, &mut list));
+    call.device.inspect(|device| (device.plugin.begin_construct)(&call.site(device)));
     // SAFETY: by the caller.
     let result = unsafe { arguments.pass_to(target, list.as_mut()) };
-    (device.plugin.end_construct)();
-    ledger::after(call, device, &mut outcomes, result);
+    if let Some(list) = list.filter(|_| call.kind == SiteKind::DataStart) {
+        // SAFETY: the program's array has that many addresses. It reads those of `use_device_ptr` from there.
+        unsafe { (call.list_address as *mut usize).copy_from(list.addresses.as_ptr(), call.entries.len()) };
+    }
+    if let Some(device) = call.device {
+        (device.plugin.end_construct)();
+        ledger::after(call, device, &mut outcomes, result);
+    }
+    checker.inspect(|&checker| check::end(checker, call, &outcomes, ticket, result));
     result
 }
 
@@ -85,6 +89,10 @@ pub fn divert(function: Function, runtime: &'static Runtime, target: *const ()) 
 
 #[inline(never)]
 fn intercepts(function: Function, runtime: &'static Runtime) -> bool {
+    // A program that only waits for its own tasks must not be disturbed.
+    if openmp::is_task_wait(function) && STATE.load(Ordering::Relaxed) != ON {
+        return false;
+    }
     if !(openmp::is_observed(function) || openacc::is_observed(function)) || !runtime.serve() {
         return false;
     }

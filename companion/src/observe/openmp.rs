@@ -5,7 +5,7 @@ use std::ffi::c_uint;
 use gompx_common::link::SiteKind;
 
 use super::arguments::Arguments;
-use super::{Call, CopyEnd, Operands};
+use super::{Call, CopyEnd, Operands, Waits};
 use crate::devices::Device;
 use crate::maps::{EXIT_DATA, NOWAIT, kind};
 use crate::runtime::Function;
@@ -27,7 +27,11 @@ pub fn is_observed(function: Function) -> bool {
             | omp_target_memcpy_async
             | omp_target_memcpy_rect
             | omp_target_memcpy_rect_async
-    )
+    ) || is_task_wait(function)
+}
+
+pub fn is_task_wait(function: Function) -> bool {
+    matches!(function, Function::GOMP_taskwait | Function::GOMP_taskgroup_end)
 }
 
 /// # Safety
@@ -52,6 +56,9 @@ pub unsafe fn decode(function: Function, arguments: &mut Arguments) -> Call {
             GOMP_target_data_ext => {
                 let (device, entries) = (Device::named_by_construct(arguments.int()), arguments.list());
                 Call { device, entries, ..Call::new(SiteKind::DataStart, c"target data") }
+            }
+            GOMP_taskwait | GOMP_taskgroup_end => {
+                Call { waits: Waits::All, ..Call::new(SiteKind::Wait, c"taskwait") }
             }
             GOMP_target_end_data => Call::new(SiteKind::DataEnd, c"end target data"),
             GOMP_target_update_ext | GOMP_target_enter_exit_data => {

@@ -38,7 +38,7 @@ pub struct SourceLine {
 
 #[derive(Clone, Debug)]
 pub struct Caller {
-    site: Site,
+    pub site: Site,
     /// More than one in a recursion.
     times: usize,
 }

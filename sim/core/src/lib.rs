@@ -2,6 +2,7 @@
 //!
 //! Nothing here is shared with the plugins, so that one mistake cannot sit on both sides.
 
+pub mod check;
 pub mod engine;
 pub mod fault;
 #[cfg(any(test, feature = "fuzz"))]

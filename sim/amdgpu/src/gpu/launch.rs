@@ -10,7 +10,7 @@ use gompx_sim_core::{Rng, stats};
 
 use super::team::Team;
 use super::{Code, Descriptor, Family, Gpu, MAX_TEAM_SIZE};
-use crate::isa::LANES;
+use crate::isa::{LANES, Watch};
 
 /// A dispatch packet, with its kernel looked up.
 pub struct Dispatch {
@@ -61,6 +61,8 @@ pub struct Launch {
     /// `None` stands for a team that found no memory.
     teams: Grid<Option<Team>>,
     view: View,
+    has_begun: bool,
+    watch: Option<Watch>,
 }
 
 impl Launch {
@@ -72,30 +74,43 @@ impl Launch {
         if processor.family == Family::Rdna {
             // GCC's constructors come first, and would hide the launch that is worth checking.
             if dispatch.name == "_init_array" {
-                return Ok(Self { teams: Grid::new(0, 0), view: dispatch.gpu.kernel_view(), dispatch });
+                return Ok(Self::of(dispatch, Grid::new(0, 0)));
             }
             return Err(LaunchError::NotExecuted { waves: dispatch.waves(), processor: processor.own.name });
         }
         // Tests take this counter as proof that the program's own code ran.
         stats::update(|stats| stats.kernels += u64::from(!dispatch.descriptor.is_blit()));
-        Ok(Self { teams, view: dispatch.gpu.kernel_view(), dispatch })
+        Ok(Self::of(dispatch, teams))
+    }
+
+    fn of(dispatch: Dispatch, teams: Grid<Option<Team>>) -> Self {
+        Self { teams, view: dispatch.gpu.kernel_view(), dispatch, has_begun: false, watch: None }
     }
 
     pub fn advance(&mut self, rng: &mut Rng) -> Result<Step, LaunchError> {
-        let Self { dispatch, teams, view } = self;
+        let Self { dispatch, teams, view, has_begun, watch } = self;
         view.refresh();
-        teams.advance(
+        let sites = |pc| dispatch.site(pc);
+        if !std::mem::replace(has_begun, true) && !dispatch.descriptor.is_blit() {
+            *watch = Watch::begin(&dispatch.name, dispatch.kernarg_address, view, &sites);
+        }
+        let outcome = teams.advance(
             rng,
             |index| Team::new(dispatch, index),
             |team, rng| {
                 let team = team.as_mut().ok_or(LaunchError::NoScratch)?;
                 let is_counted = !dispatch.descriptor.is_blit();
                 stats::with_traffic(|traffic| {
-                    team.advance(dispatch, view, rng, traffic.filter(|_| is_counted))
+                    team.advance(dispatch, view, rng, traffic.filter(|_| is_counted), watch.as_mut())
                 })
                 .map_err(LaunchError::Fault)
             },
-        )
+        );
+        if let Some(watch) = watch.take_if(|_| !matches!(outcome, Ok(Step::Running))) {
+            let fault = if let Err(LaunchError::Fault(fault)) = &outcome { Some(&**fault) } else { None };
+            watch.end(fault, view, &sites);
+        }
+        outcome
     }
 }
 

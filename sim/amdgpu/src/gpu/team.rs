@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use gompx_sim_core::check::Thread;
 use gompx_sim_core::engine::Step;
 use gompx_sim_core::fault::{Caller, Cause, KernelFault, Site};
 use gompx_sim_core::memory::{Block, Memory, PAGE, POISON, View};
@@ -10,7 +11,7 @@ use gompx_sim_core::traffic::Traffic;
 use gompx_sim_core::{Rng, stats};
 
 use super::{Code, Dispatch, Family};
-use crate::isa::{Instruction, LANES, LaneFault, Spaces, Stop, Wave};
+use crate::isa::{Instruction, LANES, LaneFault, Spaces, Stop, Watch, Wave};
 
 /// Instructions in a team's time slice.
 const SLICE: u32 = 20_000;
@@ -91,6 +92,7 @@ impl Team {
         view: &mut View,
         rng: &mut Rng,
         traffic: Option<&mut Traffic>,
+        mut watch: Option<&mut Watch>,
     ) -> Result<Step, Box<KernelFault>> {
         let mut spaces = Spaces {
             global: view,
@@ -109,7 +111,17 @@ impl Team {
             self.turns_in_step = self.turns_in_step.saturating_sub(1);
             let (number, wave) = &mut self.runnable[chosen];
             let mut run = Run { pc: wave.pc, executed: 0 };
-            match run.go(wave, &mut spaces, dispatch, turn) {
+            let stop = match &mut watch {
+                None => run.go(wave, &mut spaces, dispatch, turn, |_, _, _| {}),
+                Some(watch) => {
+                    watch.thread = Thread { team: self.index, index: *number };
+                    let sites = |pc| dispatch.site(pc);
+                    run.go(wave, &mut spaces, dispatch, turn, |inst, wave, spaces| {
+                        watch.before(inst, wave, spaces, &sites)
+                    })
+                }
+            };
+            match stop {
                 Ok(()) => {}
                 Err(Stop::Sleep) => slept += SLEEP_COST,
                 Err(Stop::Barrier) => self.at_barrier.push(self.runnable.swap_remove(chosen)),
@@ -122,8 +134,10 @@ impl Team {
             if self.runnable.is_empty() {
                 std::mem::swap(&mut self.runnable, &mut self.at_barrier);
                 self.turns_in_step = ROUNDS_IN_STEP * self.runnable.len();
+                watch.iter_mut().for_each(|watch| watch.checker.barrier(self.index));
             }
             if self.runnable.is_empty() {
+                watch.iter_mut().for_each(|watch| watch.checker.end_team(self.index));
                 outcome = Ok(Step::Done);
             }
         }
@@ -149,6 +163,7 @@ impl Run {
         spaces: &mut Spaces,
         dispatch: &Dispatch,
         limit: u32,
+        mut watch: impl FnMut(&Instruction, &mut Wave, &mut Spaces),
     ) -> Result<(), Stop> {
         let available = dispatch.descriptor.registers(dispatch.gpu.processor.family);
         let mut code = self.find_code(wave, dispatch)?;
@@ -159,6 +174,7 @@ impl Run {
                     "the instruction uses more vector registers than the kernel's descriptor asks for";
                 return Err(Stop::fault(wave.first_lane(), Cause::Illegal(problem.into())));
             }
+            watch(inst, wave, spaces);
             wave.pc += u64::from(inst.bytes);
             self.executed += 1;
             inst.execute(wave, spaces)?;
@@ -197,7 +213,7 @@ impl Dispatch {
         self.code.iter().map(|code| &**code).find(|code| code.holds(pc))
     }
 
-    fn site(&self, pc: u64) -> Site {
+    pub(super) fn site(&self, pc: u64) -> Site {
         self.code_at(pc)
             .map_or_else(|| Site { function: format!("{pc:#x}"), source: None }, |code| code.site(pc))
     }

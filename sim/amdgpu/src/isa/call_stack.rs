@@ -27,6 +27,10 @@ impl CallStack {
         self.return_addresses.iter().rev().map(|address| address - CALL_BYTES).collect()
     }
 
+    pub(super) fn innermost_call(&self) -> Option<u64> {
+        self.return_addresses.back().map(|address| address - CALL_BYTES)
+    }
+
     pub(super) fn note_call(&mut self, return_address: u64) {
         if self.return_addresses.len() == CALLS_REMEMBERED {
             self.return_addresses.pop_front();

@@ -14,6 +14,7 @@ mod ops;
 mod sdwa;
 mod spaces;
 mod value;
+mod watch;
 mod wave;
 
 use gompx_sim_core::fault::Cause;
@@ -24,6 +25,7 @@ use self::operand::Operand;
 use self::ops::{Handler, Op};
 use self::sdwa::Sdwa;
 pub use self::spaces::{LDS_APERTURE, PRIVATE_APERTURE, Spaces};
+pub use self::watch::Watch;
 pub use self::wave::{LANES, RegisterCounts, Wave};
 
 /// A decoded instruction.

@@ -2,6 +2,8 @@
 
 use std::{array, iter};
 
+use gompx_sim_core::check::Taints;
+pub use gompx_sim_core::check::lanes_in;
 use gompx_sim_core::memory::POISON;
 
 use super::call_stack::CallStack;
@@ -37,16 +39,8 @@ pub struct Wave {
     pub vectors: Box<[[u32; LANES]]>,
     first_accumulator: usize,
     pub stack: CallStack,
-}
-
-/// The lanes whose bits are set, from the lowest.
-#[inline(always)]
-pub fn lanes_in(mut mask: u64) -> impl Iterator<Item = usize> {
-    iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
+    /// Empty without the checker.
+    pub(super) taints: Taints,
 }
 
 impl Wave {
@@ -60,6 +54,7 @@ impl Wave {
             vectors: vec![[POISON_REGISTER; LANES]; rows].into(),
             first_accumulator: registers.vector.into(),
             stack: CallStack::default(),
+            taints: Taints::default(),
         };
         wave.set_pair(EXEC, exec);
         wave

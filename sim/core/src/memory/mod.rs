@@ -24,6 +24,7 @@ use self::mapping::Reservation;
 use self::residency::Residency;
 pub use self::residency::{Advice, FaultsOn, GRANULE, Location, Traffic};
 pub use self::view::{Access, BadAccess, Reach, View, Why};
+use crate::check::checker;
 use crate::process::lock;
 
 /// Fills fresh memory. As a float it is huge rather than NaN, which slips through `error > limit` checks.
@@ -68,6 +69,8 @@ struct State {
 impl Memory {
     /// Devices are numbered by their place in `capacities`.
     pub fn new(capacities: impl IntoIterator<Item = u64>) -> Self {
+        // Later, a thread that holds the loader's lock may be waiting for the one that asks.
+        checker();
         let state = State { free_bytes: Vec::from_iter(capacities), ..State::default() };
         Self { state: Mutex::new(state), epoch: AtomicU64::new(0) }
     }
@@ -80,6 +83,7 @@ impl Memory {
         let (start, range) = Reservation::carve(&mut state.reservation, len, align)?;
         let block = Block::on_device(device, start, len, range)?;
         state.free_bytes[device] = left;
+        checker().inspect(|checker| checker.allocated(start..start + len));
         Ok(state.insert(block))
     }
 
@@ -170,6 +174,8 @@ impl Memory {
             state.residency.forget(start..start + block.size().max(1).next_multiple_of(GRANULE));
         }
         self.epoch.fetch_add(1, Ordering::Release);
+        drop(state);
+        checker().inspect(|checker| checker.freed(start));
         Some(block)
     }
 

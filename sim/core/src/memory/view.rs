@@ -7,6 +7,7 @@ use std::{array, fmt};
 
 use super::residency::{Mapped, intersection};
 use super::{Block, FaultsOn, Kind, Memory, PAGE, POISON_WORD, host};
+use crate::check;
 
 const WINDOWS: usize = 64;
 
@@ -225,6 +226,7 @@ impl View {
 
     /// Copies from the lowest address up, so overlapping ranges are not safe, as on a GPU.
     pub fn copy(&mut self, to: u64, from: u64, len: u64) -> Result<(), BadAccess> {
+        check::transferred(Some(to), Some(from), len);
         let mut buffer = [0; PAGE as usize];
         (0..len).step_by(buffer.len()).try_for_each(|offset| {
             let chunk = &mut buffer[..(len - offset).min(PAGE) as usize];
@@ -235,6 +237,7 @@ impl View {
 
     /// Repeats `pattern`, whose length divides a page, over `len` bytes.
     pub fn fill(&mut self, to: u64, len: u64, pattern: &[u8]) -> Result<(), BadAccess> {
+        check::transferred(Some(to), None, len);
         let buffer = pattern.repeat(len.min(PAGE).div_ceil(pattern.len() as u64) as usize);
         (0..len).step_by(PAGE as usize).try_for_each(|offset| {
             self.write(to.wrapping_add(offset), &buffer[..(len - offset).min(PAGE) as usize])

@@ -4,7 +4,7 @@
 use cudarc::driver::sys::CUresult::*;
 use gompx_sim_core::engine::{Step, Ticket};
 use gompx_sim_core::memory::{BadAccess, Kind, Reach, View};
-use gompx_sim_core::{process, stats};
+use gompx_sim_core::{check, process, stats};
 
 use super::{Driver, Result, Stream};
 
@@ -137,7 +137,10 @@ impl Stream {
             view.read(row, &mut staged[start..]).map_err(bad_host_pointer)?;
         }
         self.submit_transfer(move |view| {
-            to.rows(extent).zip(staged.chunks(width)).try_for_each(|(row, bytes)| view.write(row, bytes))
+            to.rows(extent).zip(staged.chunks(width)).try_for_each(|(row, bytes)| {
+                check::transferred(Some(row), None, width as u64);
+                view.write(row, bytes)
+            })
         });
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::kernel::Launch;
 use super::registers::Registers;
 use super::spaces::{Spaces, global_address, is_private};
 use super::{Fault, Mask, first_lane, lanes_of};
-use crate::isa::{Atomic, Code, Control, Op, Place, Reg, Service, Special, WARP_SIZE};
+use crate::isa::{Atomic, Code, Control, Instruction, Op, Place, Reg, Service, Special, WARP_SIZE};
 
 /// Why the lanes stopped. The program counter is at the next instruction to complete.
 pub enum Pause<'a> {
@@ -44,7 +44,7 @@ pub struct Interpreter<'a> {
 
 impl Interpreter<'_> {
     /// Runs `lanes` from `pc` for at most `budget` instructions, and updates both.
-    /// Stops before any instruction whose rank is at least `rival`'s.
+    /// Stops before any instruction whose rank is at least `rival`'s. `watch` sees each before it runs.
     pub fn run<'c>(
         &mut self,
         code: &'c Code,
@@ -52,6 +52,7 @@ impl Interpreter<'_> {
         pc: &mut usize,
         budget: &mut u32,
         rival: Option<u32>,
+        mut watch: impl FnMut(&mut Self, usize, &Instruction, Mask),
     ) -> Result<Pause<'c>, Fault> {
         let (mut at, mut left) = (*pc, *budget);
         let rival = rival.map(|rank| (rank, code.ranks()));
@@ -61,6 +62,7 @@ impl Interpreter<'_> {
             }
             left -= 1;
             let instruction = &code.instructions[at];
+            watch(self, at, instruction, lanes);
             let mut active = lanes;
             if let Some(guard) = instruction.guard {
                 let truth = self.registers.truth(guard.predicate);

@@ -11,6 +11,7 @@ use gompx_sim_core::traffic::Traffic;
 use gompx_sim_core::{Rng, stats};
 
 use super::team::Team;
+use super::watch::Watch;
 use super::{Module, Services};
 
 /// A kernel's time slice ends after about this many instructions, or this many slices of teams.
@@ -54,13 +55,14 @@ pub struct Kernel {
     teams: Grid<Team>,
     global: View,
     has_begun: bool,
+    watch: Option<Watch>,
 }
 
 impl Kernel {
     /// At most `resident` teams exist at once.
     pub fn new(launch: Launch, global: View, resident: usize) -> Self {
         let teams = Grid::new(launch.grid.iter().copied().map(u64::from).product(), resident);
-        Self { launch, teams, global, has_begun: false }
+        Self { launch, teams, global, has_begun: false, watch: None }
     }
 
     pub fn advance(
@@ -68,12 +70,15 @@ impl Kernel {
         rng: &mut Rng,
         mut traffic: Option<&mut Traffic>,
     ) -> Result<Step, Box<KernelFault>> {
-        let Self { launch, teams, global, has_begun } = self;
+        let Self { launch, teams, global, has_begun, watch } = self;
         global.refresh();
+        if !*has_begun {
+            *watch = Watch::begin(launch, global);
+        }
         let (mut instructions, mut outcome) = (0, Ok(Step::Running));
         for _ in 0..SLICE_TEAMS {
             let run = |team: &mut Team, rng: &mut Rng| {
-                team.run(launch, global, rng, &mut instructions, traffic.as_deref_mut())
+                team.run(launch, global, rng, &mut instructions, traffic.as_deref_mut(), watch.as_mut())
             };
             outcome = teams.advance(rng, |index| Team::new(launch, index), run);
             if !matches!(outcome, Ok(Step::Running)) || instructions >= SLICE_INSTRUCTIONS {
@@ -84,6 +89,9 @@ impl Kernel {
             stats.kernels += u64::from(!std::mem::replace(has_begun, true));
             stats.instructions += instructions;
         });
+        if let Some(watch) = watch.take_if(|_| !matches!(outcome, Ok(Step::Running))) {
+            watch.end(launch, global, outcome.as_ref().err().map(Box::as_ref));
+        }
         outcome
     }
 }

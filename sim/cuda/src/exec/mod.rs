@@ -11,6 +11,7 @@ mod services;
 mod spaces;
 mod team;
 mod warp;
+mod watch;
 
 use gompx_sim_core::fault::Cause;
 

@@ -111,6 +111,15 @@ impl Module {
         (index < self.code.len() && !self.program.function(index).1.is_kernel).then_some(index)
     }
 
+    /// A number for an instruction that no other in the process has.
+    pub(super) fn pc(&self, function: usize, instruction: usize) -> u64 {
+        ((self.code_start - window::CODE) / FUNCTION_BYTES + function as u64) << 32 | instruction as u64
+    }
+
+    pub(super) fn site_at(&self, pc: u64) -> Site {
+        self.site(((pc - self.pc(0, 0)) >> 32) as usize, pc as u32 as usize)
+    }
+
     pub(super) fn function_name(&self, index: usize) -> &str {
         &self.program.function(index).1.name
     }

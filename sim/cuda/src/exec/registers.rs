@@ -3,6 +3,8 @@
 //! Outside `simd` loops, all lanes of GCC's OpenMP code compute the same values. So a register
 //! holds one value until its lanes differ, and an instruction on such registers is done once.
 
+use gompx_sim_core::check::Taints;
+
 use super::{Mask, first_lane, lanes_of};
 use crate::isa::{Form, Lanes, Reg, WARP_SIZE};
 
@@ -25,12 +27,15 @@ pub struct Registers {
     pub owners: Mask,
     cells: Vec<Cell>,
     rows: Vec<Lanes>,
+    /// Empty without the checker.
+    pub taints: Taints,
 }
 
 impl Registers {
     pub fn reset(&mut self, owners: Mask, initial: &[u64]) {
         self.owners = owners;
         self.rows.clear();
+        self.taints.clear();
         self.cells.clear();
         self.cells.extend(initial.iter().map(|&value| Cell { value, row: NO_ROW, varies: false }));
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use gompx_sim_core::check::{LANE_MEMORY, TEAM_MEMORY};
 use gompx_sim_core::fault::Cause;
 use gompx_sim_core::memory::{BadAccess, PAGE, POISON, View, Why};
 
@@ -89,6 +90,10 @@ impl Shared {
         Self { words: vec![POISON_WORD; size.div_ceil(8) as usize], size }
     }
 
+    pub fn load_u32(&self, offset: u64) -> Option<u32> {
+        self.words.get(offset as usize / 8).map(|word| (word >> (offset % 8 * 8)) as u32)
+    }
+
     #[inline(always)]
     fn word(&mut self, offset: u64, size: u64, lane: usize) -> Result<&mut u64, Fault> {
         if offset >= self.size || size > self.size - offset {
@@ -118,6 +123,19 @@ pub fn global_address(place: &Place, base: u64) -> Option<u64> {
     let address = base.wrapping_add(place.offset);
     let is_windowed = SHARED.contains(&address) || LOCAL.contains(&address);
     place.space.map_or(!is_windowed, |space| space == Space::Global).then_some(address)
+}
+
+/// The address as the checker knows it.
+#[inline(always)]
+pub fn checked_address(place: &Place, base: u64) -> u64 {
+    let address = base.wrapping_add(place.offset);
+    match place.space {
+        None if SHARED.contains(&address) => TEAM_MEMORY | (address - SHARED.start),
+        None if LOCAL.contains(&address) => LANE_MEMORY | (address - LOCAL.start),
+        Some(Space::Shared) => TEAM_MEMORY | (address % window::SIZE),
+        Some(Space::Local) => LANE_MEMORY | (address % window::SIZE),
+        _ => address % TEAM_MEMORY,
+    }
 }
 
 impl Spaces<'_> {

@@ -9,6 +9,7 @@ use gompx_sim_core::traffic::Traffic;
 use super::kernel::Launch;
 use super::spaces::Shared;
 use super::warp::{Arrival, Status, Surroundings, Warp};
+use super::watch::Watch;
 use super::{Mask, lanes_of};
 use crate::isa::WARP_SIZE;
 
@@ -31,6 +32,7 @@ struct Barrier {
 }
 
 pub struct Team {
+    index: u64,
     warps: Vec<Warp>,
     shared: Shared,
     barriers: [Barrier; BARRIERS],
@@ -46,6 +48,7 @@ impl Team {
         let first = |count: u32| Mask::MAX >> (LANES - count.min(LANES));
         let count = threads.div_ceil(LANES);
         Self {
+            index,
             warps: (0..count)
                 .map(|warp| Warp::new(launch, index, warp, first(threads - warp * LANES)))
                 .collect(),
@@ -64,6 +67,7 @@ impl Team {
         rng: &mut Rng,
         instructions: &mut u64,
         mut traffic: Option<&mut Traffic>,
+        mut watch: Option<&mut Watch>,
     ) -> Result<Step, Box<KernelFault>> {
         for _ in 0..TURNS {
             let choice = rng.u32(..self.ready.count_ones()) as usize;
@@ -72,8 +76,8 @@ impl Team {
             let turn = rng.u32(1..=1 << bits);
             let mut budget = turn;
             let (shared, traffic) = (&mut self.shared, traffic.as_deref_mut());
-            let status =
-                self.warps[index].run(&mut Surroundings { launch, global, shared, traffic }, &mut budget);
+            let mut around = Surroundings { launch, global, shared, traffic, watch: watch.as_deref_mut() };
+            let status = self.warps[index].run(&mut around, &mut budget);
             let executed = u64::from(turn - budget);
             *instructions += executed;
             launch.services.clock.count(executed);
@@ -88,9 +92,12 @@ impl Team {
                 }
             }
             if self.live == 0 {
+                watch.into_iter().for_each(|watch| watch.checker.end_team(self.index));
                 return Ok(Step::Done);
             }
-            self.release_barriers(launch);
+            if let (true, Some(watch)) = (self.release_barriers(launch), &mut watch) {
+                watch.checker.barrier(self.index);
+            }
             if self.ready == 0 {
                 return Err(self.deadlock(launch));
             }
@@ -123,7 +130,9 @@ impl Team {
         Ok(())
     }
 
-    fn release_barriers(&mut self, launch: &Launch) {
+    /// Tells whether there was one to release.
+    fn release_barriers(&mut self, launch: &Launch) -> bool {
+        let ready = self.ready;
         let exited = self.warps.len() as u32 - self.live.count_ones();
         for barrier in self.barriers.iter_mut().filter(|barrier| barrier.arrived > 0) {
             // A barrier that only exited warps could complete is released, which is how libgomp cancels.
@@ -134,6 +143,7 @@ impl Team {
                 self.ready |= waiting;
             }
         }
+        self.ready != ready
     }
 
     fn deadlock(&self, launch: &Launch) -> Box<KernelFault> {

@@ -3,6 +3,7 @@
 use std::array;
 use std::collections::HashMap;
 
+use gompx_sim_core::check::Flow;
 use half::f16;
 
 use super::Lanes;
@@ -70,6 +71,7 @@ pub struct Form {
     pub inputs: Vec<Type>,
     pub output: Type,
     pub operation: Box<dyn Operation>,
+    pub flow: Flow,
 }
 
 pub trait IntoForm<Inputs> {
@@ -84,7 +86,7 @@ macro_rules! into_form {
         {
             fn into_form(self) -> Form {
                 let operation = Box::new(move |$($bits: u64),*| self($($Input::decode($input)),*).encode());
-                Form { inputs: vec![$($Input::TYPE),*], output: R::TYPE, operation }
+                Form { inputs: vec![$($Input::TYPE),*], output: R::TYPE, operation, flow: Flow::Computes }
             }
         }
     };
@@ -103,7 +105,15 @@ impl Table {
     }
 
     fn insert(&mut self, opcode: &str, form: Form) {
-        let earlier = self.0.insert(Spelling::of(opcode).key(), form);
+        let flow = match Vec::from_iter(opcode.split('.'))[..] {
+            ["and" | "or" | "xor", ..] => Flow::Masks,
+            ["shl" | "shr" | "cvt" | "#extract" | "#insert", ..] | ["atom", "exch" | "cas", ..] => {
+                Flow::Moves
+            }
+            ["selp", ..] => Flow::Selects,
+            _ => form.flow,
+        };
+        let earlier = self.0.insert(Spelling::of(opcode).key(), Form { flow, ..form });
         assert!(earlier.is_none(), "{opcode} has two rows");
     }
 

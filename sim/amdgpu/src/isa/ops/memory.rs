@@ -244,43 +244,29 @@ fn store_whole<T: Value>(
 }
 
 fn access_scalar(wave: &mut Wave, spaces: &mut Spaces, inst: &Instruction) -> Result<(), Stop> {
-    let base = wave.read(inst.sources[0], Type::U64, 0).wrapping_add(word(wave, inst.sources[2], 0));
-    // The scalar unit ignores the two low bits.
-    access(1, wave, spaces, inst, |_, _| Place::Global(inst.offset(base) & !3))
+    access(1, wave, spaces, inst, |wave, _| inst.place(Encoding::Smem, wave, 0))
 }
 
 fn access_flat(wave: &mut Wave, spaces: &mut Spaces, inst: &Instruction) -> Result<(), Stop> {
     access(wave.exec(), wave, spaces, inst, |wave, lane| {
-        // The aperture is chosen before the offset is added.
-        let base = wave.read(inst.sources[0], Type::U64, lane);
-        match base & !(APERTURE_BYTES - 1) {
-            LDS_APERTURE => Place::Lds(inst.offset(base) % APERTURE_BYTES),
-            PRIVATE_APERTURE => private(wave, lane, inst.offset(base)),
-            _ => Place::Global(inst.offset(base)),
-        }
+        inst.place(Encoding::Flat(Segment::Flat), wave, lane)
     })
 }
 
 fn access_global(wave: &mut Wave, spaces: &mut Spaces, inst: &Instruction) -> Result<(), Stop> {
     access(wave.exec(), wave, spaces, inst, |wave, lane| {
-        Place::Global(inst.offset(match inst.sources {
-            [address, _, Operand::None] => wave.read(address, Type::U64, lane),
-            [offset, _, base] => wave.read(base, Type::U64, 0).wrapping_add(word(wave, offset, lane)),
-        }))
+        inst.place(Encoding::Flat(Segment::Global), wave, lane)
     })
 }
 
 fn access_scratch(wave: &mut Wave, spaces: &mut Spaces, inst: &Instruction) -> Result<(), Stop> {
-    let [vector, _, scalar] = inst.sources;
     access(wave.exec(), wave, spaces, inst, |wave, lane| {
-        private(wave, lane, inst.offset(word(wave, vector, lane) + word(wave, scalar, lane)))
+        inst.place(Encoding::Flat(Segment::Scratch), wave, lane)
     })
 }
 
 fn access_lds(wave: &mut Wave, spaces: &mut Spaces, inst: &Instruction) -> Result<(), Stop> {
-    access(wave.exec(), wave, spaces, inst, |wave, lane| {
-        Place::Lds(inst.offset(word(wave, inst.sources[0], lane)) % APERTURE_BYTES)
-    })
+    access(wave.exec(), wave, spaces, inst, |wave, lane| inst.place(Encoding::Ds, wave, lane))
 }
 
 fn private(wave: &Wave, lane: usize, offset: u64) -> Place {
@@ -295,6 +281,36 @@ fn word(wave: &Wave, operand: Operand, lane: usize) -> u64 {
 }
 
 impl Instruction {
+    /// Where a lane's access goes. `encoding` is the instruction's own, which each handler knows in advance.
+    #[inline(always)]
+    pub(in crate::isa) fn place(&self, encoding: Encoding, wave: &Wave, lane: usize) -> Place {
+        let [first, _, third] = self.sources;
+        match encoding {
+            Encoding::Smem => {
+                let base = wave.read(first, Type::U64, 0).wrapping_add(word(wave, third, 0));
+                // The scalar unit ignores the two low bits.
+                Place::Global(self.offset(base) & !3)
+            }
+            Encoding::Flat(Segment::Flat) => {
+                // The aperture is chosen before the offset is added.
+                let base = wave.read(first, Type::U64, lane);
+                match base & !(APERTURE_BYTES - 1) {
+                    LDS_APERTURE => Place::Lds(self.offset(base) % APERTURE_BYTES),
+                    PRIVATE_APERTURE => private(wave, lane, self.offset(base)),
+                    _ => Place::Global(self.offset(base)),
+                }
+            }
+            Encoding::Flat(Segment::Global) => Place::Global(self.offset(match third {
+                Operand::None => wave.read(first, Type::U64, lane),
+                base => wave.read(base, Type::U64, 0).wrapping_add(word(wave, first, lane)),
+            })),
+            Encoding::Flat(Segment::Scratch) => {
+                private(wave, lane, self.offset(word(wave, first, lane) + word(wave, third, lane)))
+            }
+            _ => Place::Lds(self.offset(word(wave, first, lane)) % APERTURE_BYTES),
+        }
+    }
+
     #[inline(always)]
     fn offset(&self, address: u64) -> u64 {
         address.wrapping_add_signed(self.immediate.into())

@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::LazyLock;
 
-pub use self::transfer::Transfer;
+pub use self::transfer::{Atomic, Transfer};
 use super::value::{Outcome, Sources, Type};
+use super::watch::Role;
 use super::{Instruction, Spaces, Stop, Wave};
 
 /// Rows that compute a result from their sources, in every active lane if they are vector rows.
@@ -57,6 +58,7 @@ pub struct Op {
     pub files: Files,
     pub transfer: Option<Transfer>,
     pub run: Handler,
+    pub role: Role,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,8 +101,19 @@ impl Op {
 
     fn new<S: Sources, R: Outcome>(encoding: Encoding, opcode: u32, name: &str, run: Handler) -> Self {
         let (sources, result, has_flag) = (S::TYPES, R::VALUE, R::HAS_FLAG);
-        let name = name.to_owned();
-        Self { encoding, opcode, name, sources, result, has_flag, files: Files::Vector, transfer: None, run }
+        let (role, name) = (Role::of(name), name.to_owned());
+        Self {
+            encoding,
+            opcode,
+            name,
+            sources,
+            result,
+            has_flag,
+            files: Files::Vector,
+            transfer: None,
+            run,
+            role,
+        }
     }
 
     pub fn is_comparison(&self) -> bool {

@@ -44,6 +44,11 @@ impl Frames {
         calls.map(|(frame, pc)| (self[frame].function, pc)).collect()
     }
 
+    /// The function and instruction that called a frame.
+    pub fn call_to(&self, index: usize) -> Option<(usize, usize)> {
+        self[index].caller.map(|(frame, pc)| (self[frame].function, pc))
+    }
+
     fn open(
         &mut self,
         launch: &Launch,
@@ -75,6 +80,15 @@ impl Frames {
         let [to, from] = self.all.get_disjoint_mut([to, from]).expect("a frame is not its own caller");
         for (&target, &source) in targets.iter().zip(sources) {
             to.registers.copy_from(target, lanes, &from.registers, source);
+        }
+        if !(to.registers.taints.is_empty() && from.registers.taints.is_empty()) {
+            for (target, source) in targets.iter().zip(sources) {
+                to.registers.taints.set(
+                    target.0,
+                    lanes.into(),
+                    from.registers.taints.get(source.0, lanes.into()),
+                );
+            }
         }
     }
 }

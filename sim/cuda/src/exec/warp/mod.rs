@@ -18,6 +18,7 @@ pub use self::rendezvous::Arrival;
 use super::interpret::{Identity, Interpreter, Pause};
 use super::kernel::Launch;
 use super::spaces::{Local, Shared, Spaces};
+use super::watch::Watch;
 use super::{Fault, Mask, first_lane};
 use crate::isa::Control;
 
@@ -61,6 +62,7 @@ pub struct Surroundings<'a> {
     pub global: &'a mut View,
     pub shared: &'a mut Shared,
     pub traffic: Option<&'a mut Traffic>,
+    pub watch: Option<&'a mut Watch>,
 }
 
 pub enum Status {
@@ -140,6 +142,9 @@ impl Warp {
     fn run_strand(&mut self, around: &mut Surroundings, budget: &mut u32) -> Result<bool, Fault> {
         let launch = around.launch;
         let (strand, others) = self.strands.split_first_mut().expect("a strand was scheduled");
+        if let Some(watch) = &mut around.watch {
+            watch.enter(launch, self.frames[strand.frame].function, self.frames.call_to(strand.frame));
+        }
         let frame = &mut self.frames[strand.frame];
         let code = frame.code(launch);
         let rival = others.iter().find(|other| other.state == State::Ready && other.frame == strand.frame);
@@ -154,7 +159,15 @@ impl Warp {
             progressed: false,
         };
         let before = *budget;
-        let pause = interpreter.run(code, strand.lanes, &mut strand.pc, budget, rival)?;
+        let pause = match &mut around.watch {
+            None => interpreter.run(code, strand.lanes, &mut strand.pc, budget, rival, |_, _, _, _| {}),
+            Some(watch) => {
+                let watch = |it: &mut Interpreter, pc, instruction: &_, lanes| {
+                    watch.before(it, pc, instruction, lanes)
+                };
+                interpreter.run(code, strand.lanes, &mut strand.pc, budget, rival, watch)
+            }
+        }?;
 
         let polled = matches!(pause, Pause::Polled);
         self.patience = match others.is_empty() || interpreter.progressed {
