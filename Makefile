@@ -80,7 +80,7 @@ test-aarch64: $(call ready,aarch64)
 .PHONY: conformance
 conformance: dist toolchain
 	@$(MAKE) -s $(call sources,$(shell target/toolchains/$(TOOLCHAIN)/bin/gcc -dumpversion | cut -d. -f1))
-	@$(CARGO) run --quiet --locked -p gompx-conformance -- run --gcc $(TOOLCHAIN) $(call option,sim,SIM) \
+	@$(CARGO) run --quiet --locked -p gompx-conformance -- $(if $(CHECK),check,run) --gcc $(TOOLCHAIN) $(call option,sim,SIM) \
 	    $(call option,sim-runtime,RUNTIME) $(call option,isa,ISA) $(call option,filter,FILTER) $(call option,sample,SAMPLE) $(ARGS)
 
 # The newest GCC unless one is named, since the older ones cannot build every case.

@@ -111,7 +111,7 @@ fn construct(call: &Call) -> Construct {
 
 fn label(call: &Call, item: &Item) -> Label {
     let (made_by, host) = (Some(construct(call)), Some(item.host.start));
-    Label { name: (call.name_of)(&item.host), number: item.number, made_by, host }
+    Label { name: (call.name_of)(item), number: item.number, made_by, host }
 }
 
 fn describe(call: &Call, item: &Item) -> Description {

@@ -14,6 +14,9 @@ use gompx_sim_core::{injection, setup, stats};
 use crate::install::Install;
 use crate::{checking, recording};
 
+/// Without it, the pool would hide a stale pointer that a software GPU could show.
+const QUARANTINE: &str = "GOMPX_POOL_QUARANTINE";
+
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
@@ -115,6 +118,9 @@ impl Environment {
                 );
             }
             options.checking.add_to(&mut environment, install)?;
+        }
+        if options.machine.sim.is_some() && env::var_os(QUARANTINE).is_none() {
+            environment.set(QUARANTINE, "on");
         }
         if let Some(seed) = options.sim_seed {
             environment.set(setup::SEED_VAR, seed.to_string());

@@ -97,7 +97,11 @@ fn describe<T>(
         order: order(call),
         entries: call.entries.len(),
         items: data.filter_map(|outcome| item(call, outcome, has_slots)).collect(),
-        name_of: &|bytes| source::variable(call, bytes.clone()),
+        name_of: &|item| {
+            let by_position =
+                || gompx_source::name_of_item(call.function, item.slot.filter(|_| call.function != 0)?);
+            source::variable(call, item.host.clone()).or_else(by_position)
+        },
         block,
     })
 }

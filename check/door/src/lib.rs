@@ -63,7 +63,7 @@ pub struct Call<'a> {
     pub entries: usize,
     pub items: Vec<Item>,
     /// This is slow.
-    pub name_of: &'a dyn Fn(&Range<usize>) -> Option<Name>,
+    pub name_of: &'a dyn Fn(&Item) -> Option<Name>,
     /// The device memory that a routine has allocated.
     pub block: Option<Range<usize>>,
 }

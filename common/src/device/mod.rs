@@ -39,7 +39,7 @@ use crate::base::sync::{Mutex, lock};
 use crate::driver::{Allocator, Copier, Gpu};
 use crate::events::Journal;
 use crate::memory::pipeline::Pipeline;
-use crate::memory::pool::Pool;
+use crate::memory::pool::{Pool, Quarantine};
 use crate::memory::reuse::DeviceMemory;
 use crate::memory::ring::Ring;
 use crate::memory::tables::Tables;
@@ -78,7 +78,9 @@ impl<G: Gpu> Device<G> {
             downloads: Mutex::default(),
             icvs: Arc::default(),
             variables: Mutex::default(),
-            memory: Mutex::new(DeviceMemory::new(Pool::new(pool_limit, ALIGNMENT))),
+            memory: Mutex::new(DeviceMemory::new(
+                Pool::new(pool_limit, ALIGNMENT).with(Quarantine::from_settings(slot.vendor)),
+            )),
             ring: OnceLock::new(),
             tables: OnceLock::new(),
             pipeline: Pipeline::new(slot.info.coherent || slot.info.integrated),

@@ -28,7 +28,7 @@ pub struct Slot<G: Gpu> {
     /// OpenACC's strings, which a program may keep.
     pub names: OnceLock<Names>,
     pub life: Lifecycle<Device<G>>,
-    vendor: &'static Vendor,
+    pub vendor: &'static Vendor,
     /// Any host address is also a device address.
     is_zero_copy: AtomicBool,
     /// A kernel would lock the host out of managed memory that the program has.

@@ -141,6 +141,7 @@ impl<'a> Session<'a> {
             self.setup.machine.as_deref().and_then(|machine| Path::new(machine).file_name()?.to_str());
         let settings = self.setup.variables.iter().map(|setting| format!("+{setting}").replace('/', "_"));
         let settings = settings.chain(self.setup.libgomp.map(|it| format!("+libgomp-{}", it.name)));
+        let settings = settings.chain(self.setup.is_checked.then(|| "+check".into()));
         self.compiler
             .directory
             .join("results")

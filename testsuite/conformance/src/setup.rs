@@ -52,6 +52,8 @@ pub struct Setup {
     /// The directory of AMD's own runtime, if that drives the software GPUs.
     pub runtime: Option<PathBuf>,
     pub seed: u64,
+    /// With `--check`.
+    pub is_checked: bool,
     pub variables: Vec<Variable>,
     pub limits: Limits,
 }
@@ -74,6 +76,7 @@ impl Setup {
         let library = |name: &str| self.dist.join("lib/gompx").join(name);
         let mut files = vec![self.plugin()];
         files.extend((self.plugins == Plugins::Companion).then(|| library("libgompx.so.1")));
+        files.extend(self.is_checked.then(|| library("sim/libgompx-check.so")));
         if let Some(machine) = &self.machine {
             files.extend(match &self.runtime {
                 Some(runtime) => vec![runtime.join("libhsa-runtime64.so.1"), library("sim/libgompx-kfd.so")],
@@ -147,7 +150,7 @@ impl Setup {
             command.args(self.runtime.iter().flat_map(|directory| [Path::new("--sim-runtime"), directory]));
             command.args(stats.iter().flat_map(|file| [Path::new("--sim-stats"), file]));
         }
-        command.arg("--");
+        command.args(self.is_checked.then_some("--check")).arg("--");
         if let Some(toolchain) = self.libgomp {
             // It comes after the companion, and gompx's own C library may be too old to load it.
             command

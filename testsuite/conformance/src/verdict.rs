@@ -80,7 +80,7 @@ fn fault(test: &Test, plan: &Plan, seen: &Observation) -> Result<Option<String>>
 /// A real GPU does not explain its faults, so the tests' patterns leave no room for that.
 fn without_simulator_reports(output: &str) -> Cow<'_, str> {
     static REPORT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"gompx-sim: .*\n(  .*\n)*").expect("it is valid"));
+        LazyLock::new(|| Regex::new(r"gompx-sim: .*\n(  .*\n)*|gompx-check: .*\n").expect("it is valid"));
     REPORT.replace_all(output, "")
 }
 

@@ -9,6 +9,7 @@
 //! region alternates between two blocks. A large block is worth one wait rather than a second copy.
 
 mod gaps;
+mod quarantine;
 mod spare;
 mod stacks;
 
@@ -16,6 +17,7 @@ use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use self::gaps::Gaps;
+pub(crate) use self::quarantine::Quarantine;
 use self::spare::Spare;
 use self::stacks::Stacks;
 use crate::base::address::{DeviceAddr, Span};
@@ -64,6 +66,7 @@ pub(crate) struct Pool {
     freed: VecDeque<(Epoch, Span)>,
     spare: Spare,
     stacks: Stacks,
+    quarantine: Quarantine,
     pub progress: Progress,
 }
 
@@ -99,6 +102,10 @@ impl Pool {
         Self { limit, alignment, ..Self::default() }
     }
 
+    pub fn with(self, quarantine: Quarantine) -> Self {
+        Self { quarantine, ..self }
+    }
+
     pub fn allocate(&mut self, driver: &impl Allocator, len: u64) -> Result<DeviceAddr> {
         let len = len.max(1);
         let start = if self.shares_a_slab(len) {
@@ -107,6 +114,7 @@ impl Pool {
             self.take_chunk(driver, len)?.start
         };
         self.live.insert(Span { start, len });
+        self.quarantine.tell(|| self.held_by(Span { start, len }), false);
         Ok(start)
     }
 
@@ -118,6 +126,7 @@ impl Pool {
             return if is_ours { Err(Error::BadFree(start)) } else { driver.free(start).map(|()| None) };
         };
         let held = self.held_by(block);
+        self.quarantine.tell(|| held, true);
         self.progress.now.0 += 1;
         self.idle += held.len;
         if self.shares_a_slab(block.len) {
@@ -210,12 +219,17 @@ impl Pool {
 
     fn take_from_slabs(&mut self, driver: &impl Allocator, len: u64) -> Result<DeviceAddr> {
         // A repeated region gets its old block back, with nothing merged or split.
-        if let Some((_, part)) = self.oldest_settled().filter(|(_, part)| part.len == len) {
+        if let Some((_, part)) =
+            self.oldest_settled(self.quarantine.frees).filter(|(_, part)| part.len == len)
+        {
             self.freed.pop_front();
             self.idle -= len;
             return Ok(part.start);
         }
-        self.merge_settled();
+        self.merge_settled_but(self.quarantine.frees);
+        if !self.gaps.has(len) {
+            self.merge_settled();
+        }
         // A lone block stays unsettled, so a region that alternates between two never waits here.
         if !self.gaps.has(len) && self.freed.len() > 1 && self.progress.may_wait() {
             self.wait_and_settle(driver)?;
@@ -318,12 +332,20 @@ impl Pool {
     }
 
     #[inline]
-    fn oldest_settled(&self) -> Option<(Epoch, Span)> {
-        self.freed.front().copied().filter(|&(freed, _)| freed <= self.progress.settled)
+    fn oldest_settled(&self, spared: usize) -> Option<(Epoch, Span)> {
+        self.freed
+            .front()
+            .copied()
+            .filter(|&(freed, _)| freed <= self.progress.settled && self.freed.len() > spared)
     }
 
     fn merge_settled(&mut self) {
-        while let Some((freed, part)) = self.oldest_settled() {
+        self.merge_settled_but(0);
+    }
+
+    /// The latest `spared` frees stay as they are.
+    fn merge_settled_but(&mut self, spared: usize) {
+        while let Some((freed, part)) = self.oldest_settled(spared) {
             self.freed.pop_front();
             let slab = self.chunks.containing(part.start).expect("a slab outlives its parts");
             if self.gaps.give(part, slab) {

@@ -8,6 +8,7 @@ mod block;
 mod host;
 mod mapping;
 mod paging;
+mod pooled;
 mod residency;
 mod view;
 
@@ -15,6 +16,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+
+use rangemap::RangeMap;
 
 use self::block::device_bits;
 pub use self::block::{Backing, Block, Kind};
@@ -55,6 +58,8 @@ pub struct Memory {
     state: Mutex<State>,
     /// Rises whenever a device may have lost access to something, which makes views forget what they knew.
     epoch: AtomicU64,
+    /// How many blocks a pool has called dead.
+    frees: AtomicU64,
 }
 
 #[derive(Default)]
@@ -63,6 +68,8 @@ struct State {
     free_bytes: Vec<u64>,
     reservation: Option<Reservation>,
     recently_freed: VecDeque<block::Remains>,
+    /// Each with its place among the frees.
+    dead: RangeMap<u64, u64>,
     residency: Residency,
 }
 
@@ -72,7 +79,7 @@ impl Memory {
         // Later, a thread that holds the loader's lock may be waiting for the one that asks.
         checker();
         let state = State { free_bytes: Vec::from_iter(capacities), ..State::default() };
-        Self { state: Mutex::new(state), epoch: AtomicU64::new(0) }
+        Self { state: Mutex::new(state), epoch: AtomicU64::new(0), frees: AtomicU64::new(0) }
     }
 
     /// Poisoned memory on `device`, which only that device reaches. Pages cost nothing until written.
@@ -166,6 +173,7 @@ impl Memory {
         let block = state.blocks.remove(&start)?;
         if let Kind::Device(device) = block.kind() {
             state.free_bytes[device] += block.size();
+            state.dead.remove(start..start + block.size().max(1));
             if state.recently_freed.len() == FREES_REMEMBERED {
                 state.recently_freed.pop_front();
             }

@@ -105,6 +105,9 @@ pub struct View {
     windows: [Window; WINDOWS],
     /// Keeps the storage behind each window mapped, even if another thread frees the block.
     blocks: [Option<Arc<Block>>; WINDOWS],
+    frees_at_launch: u64,
+    /// Windows that end at a pool's dead blocks. Several can share a page, and so a slot.
+    clipped: Vec<(Window, Arc<Block>)>,
 }
 
 /// Evaluates `$body` with `$cell` as the atomic of `$size` bytes at `$host`.
@@ -130,7 +133,17 @@ impl View {
     pub fn new(memory: &'static Memory, reach: Reach) -> Self {
         let epoch = memory.epoch.load(Acquire);
         let (windows, blocks) = ([Window::default(); WINDOWS], array::from_fn(|_| None));
-        Self { memory, reach, faults_on: FaultsOn::Nothing, epoch, windows, blocks }
+        let frees_at_launch = memory.frees.load(Relaxed);
+        Self {
+            memory,
+            reach,
+            faults_on: FaultsOn::Nothing,
+            epoch,
+            windows,
+            blocks,
+            frees_at_launch,
+            clipped: Vec::new(),
+        }
     }
 
     /// Makes a new view take page faults, as a kernel does and a copy does not.
@@ -142,6 +155,9 @@ impl View {
     pub fn refresh(&mut self) {
         let epoch = self.memory.epoch.load(Acquire);
         let changed = std::mem::replace(&mut self.epoch, epoch) != epoch;
+        if changed {
+            self.clipped.clear();
+        }
         for (window, block) in self.windows.iter_mut().zip(&mut self.blocks) {
             if changed || block.is_none() {
                 (*window, *block) = (Window::default(), None);
@@ -301,6 +317,17 @@ impl View {
 
     #[cold]
     fn open(&mut self, address: u64, size: u64, access: Access) -> Result<Window, Why> {
+        let holds = |window: &Window| {
+            window.start <= address && address.saturating_add(size) <= window.start + window.readable
+        };
+        if let Some((window, block)) = self.clipped.iter().find(|(window, _)| holds(window)) {
+            let kept = &mut self.blocks[slot(address)];
+            if !kept.as_ref().is_some_and(|kept| Arc::ptr_eq(kept, block)) {
+                *kept = Some(block.clone());
+            }
+            self.windows[slot(address)] = *window;
+            return Ok(*window);
+        }
         let (device, pageable) = match self.reach {
             Reach::Kernel { device, pageable } => (Some(device), pageable),
             Reach::Driver => (None, true),
@@ -315,7 +342,18 @@ impl View {
             }
             Some(_) if !allowed => return Err(Why::NoAccess),
             Some((block, (storage, mask))) => {
-                Window { start: block.start(), readable: block.size(), writable: block.size(), storage, mask }
+                let whole = block.start()..block.end();
+                let is_pooled =
+                    self.frees_at_launch > 0 && device.is_some() && matches!(block.kind(), Kind::Device(_));
+                let live =
+                    is_pooled.then(|| self.memory.live_part(whole.clone(), address, self.frees_at_launch));
+                let live = live.filter(|live| address + size <= live.end).unwrap_or(whole.clone());
+                let (len, storage) = (live.end - live.start, storage + (live.start - whole.start));
+                let window = Window { start: live.start, readable: len, writable: len, storage, mask };
+                if live != whole {
+                    self.clipped.push((window, block.clone()));
+                }
+                window
             }
             None if !host::allows(address, Access::Read) => return Err(self.explain_unmapped(address)),
             None if !allowed && !pageable => return Err(Why::HostMemory),

@@ -197,3 +197,9 @@ entry_points! {
         })
     }
 }
+
+/// No real driver has this. A pool calls it as it frees a part of a block, or uses it again.
+#[unsafe(no_mangle)]
+extern "C" fn gompx_annotate_pool(start: u64, len: u64, is_dead: bool) {
+    crate::driver::driver().into_iter().for_each(|driver| driver.memory.annotate_pool(start, len, is_dead));
+}

@@ -200,3 +200,11 @@ exports! {
         runtime.prefetch(start as u64, size as u64, agent.handle, after, completion.handle)
     }
 }
+
+/// No real driver has this. A pool calls it as it frees a part of a block, or uses it again.
+#[unsafe(no_mangle)]
+extern "C" fn gompx_annotate_pool(start: u64, len: u64, is_dead: bool) {
+    super::system::running()
+        .into_iter()
+        .for_each(|runtime| runtime.memory.annotate_pool(start, len, is_dead));
+}

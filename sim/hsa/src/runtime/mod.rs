@@ -57,7 +57,7 @@ pub struct Runtime {
     /// The CPU, and then the visible GPUs.
     agents: Vec<Agent>,
     pools: Vec<Pool>,
-    memory: &'static Memory,
+    pub memory: &'static Memory,
     engine: Engine,
     started: Instant,
     allocations: Mutex<BTreeMap<u64, Allocation>>,

@@ -1,5 +1,6 @@
 //! The command behind `make conformance`.
 
+mod check;
 mod platform;
 mod portable;
 mod run;
@@ -18,6 +19,8 @@ use gompx_testsuite::path;
 enum Command {
     /// Build and run tests; fails if a result is not the expected one
     Run(run::Options),
+    /// Run tests under the checker; fails on an error that is not known to be true
+    Check(check::Options),
     /// Rewrite the table in docs/conformance.md from the runs made here
     Table,
     /// Build the tests that only need to exit with 0, and print a line for each: name, program, variables
@@ -27,6 +30,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(options) => run::run(options),
+        Command::Check(options) => check::run(options),
         Command::Table => rewrite_table(),
         Command::Portable(options) => portable::list(options),
     };

@@ -67,6 +67,7 @@ impl Platform {
             machine: sim.map(machine_name).transpose()?,
             runtime: self.sim_runtime.as_ref().map(absolute).transpose()?,
             seed: 0,
+            is_checked: false,
             variables: Vec::new(),
             limits: Limits { cpu_seconds: self.cpu_limit, wall_seconds: self.wall_limit },
         };

@@ -41,7 +41,7 @@ pub struct Options {
 }
 
 #[derive(clap::Args)]
-struct Choice {
+pub struct Choice {
     /// Which of the offloading tests
     #[arg(long, ignore_case = true, default_value = "all")]
     set: Set,
@@ -66,7 +66,7 @@ enum Set {
 }
 
 impl Choice {
-    fn apply(&self, mut tests: Vec<Test>) -> Vec<Test> {
+    pub fn apply(&self, mut tests: Vec<Test>) -> Vec<Test> {
         tests.retain(|test| match self.set {
             Set::All => true,
             Set::Openmp => !test.is_openacc(),
