@@ -1,12 +1,11 @@
 //! The extent of each of the host's heap blocks, from standing in front of `malloc`.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::transmute;
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use gompx_common::base::fork::ForkMutex;
 
@@ -26,32 +25,45 @@ struct Heap {
 
 static HEAP: ForkMutex<Heap> = ForkMutex::new(Heap { blocks: BTreeMap::new(), last_serial: 0 });
 
-thread_local! {
-    /// The table's own allocations, and the loader's while it finds the real functions, come back here.
-    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
-}
+/// The thread that has the table, whose own allocations come back here. A thread-local would not do, since the
+/// loader may call `malloc` or `free` to find one.
+static HOLDER: AtomicUsize = AtomicUsize::new(0);
+/// The same for the thread that is looking for a hidden function.
+static SEEKER: AtomicUsize = AtomicUsize::new(0);
 
 /// Another thread may have been changing the table during the `fork`.
 pub extern "C" fn forget_all() {
-    once(|| HEAP.replace(Heap::default()));
+    HOLDER.store(this_thread(), Ordering::Relaxed);
+    HEAP.replace(Heap::default());
+    HOLDER.store(0, Ordering::Relaxed);
 }
 
 pub fn block_at(address: usize) -> Option<HeapBlock> {
     let (start, (size, serial)) =
-        once(|| HEAP.lock().blocks.range(..=address).next_back().map(|(&at, &it)| (at, it)))??;
+        with_heap(|heap| heap.blocks.range(..=address).next_back().map(|(&at, &it)| (at, it)))??;
     (address - start < size).then_some(HeapBlock { range: start..start + size, serial })
 }
 
-fn once<T>(work: impl FnOnce() -> T) -> Option<T> {
-    (!IS_INSIDE.replace(true)).then(|| (work(), IS_INSIDE.set(false)).0)
+fn this_thread() -> usize {
+    // SAFETY: it takes no argument.
+    unsafe { libc::pthread_self() as usize }
+}
+
+fn with_heap<T>(work: impl FnOnce(&mut Heap) -> T) -> Option<T> {
+    (HOLDER.load(Ordering::Relaxed) != this_thread()).then(|| {
+        let mut heap = HEAP.lock();
+        HOLDER.store(this_thread(), Ordering::Relaxed);
+        let result = work(&mut heap);
+        HOLDER.store(0, Ordering::Relaxed);
+        result
+    })
 }
 
 fn remember(block: *mut c_void, size: usize) -> *mut c_void {
     if !block.is_null() {
-        once(|| {
-            let Heap { blocks, last_serial: serial } = &mut *HEAP.lock();
-            *serial += 1;
-            blocks.insert(block.addr(), (size, *serial));
+        with_heap(|heap| {
+            heap.last_serial += 1;
+            heap.blocks.insert(block.addr(), (size, heap.last_serial));
         });
     }
     block
@@ -59,20 +71,19 @@ fn remember(block: *mut c_void, size: usize) -> *mut c_void {
 
 fn forget(block: *mut c_void) {
     if !block.is_null() {
-        once(|| HEAP.lock().blocks.remove(&block.addr()));
+        with_heap(|heap| heap.blocks.remove(&block.addr()));
     }
 }
 
 /// The function that this library hides, which may be a sanitizer's. Null only while it is being looked up,
 /// when `dlsym` copes with an allocation that fails.
 fn next(name: &CStr, known: &AtomicPtr<c_void>) -> *mut c_void {
-    thread_local! {
-        static IS_LOOKING: Cell<bool> = const { Cell::new(false) };
-    }
-    if known.load(Ordering::Relaxed).is_null() && !IS_LOOKING.replace(true) {
+    if known.load(Ordering::Relaxed).is_null()
+        && SEEKER.swap(this_thread(), Ordering::Relaxed) != this_thread()
+    {
         // SAFETY: the name is a C string.
         known.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }, Ordering::Relaxed);
-        IS_LOOKING.set(false);
+        SEEKER.store(0, Ordering::Relaxed);
     }
     known.load(Ordering::Relaxed)
 }

@@ -30,7 +30,8 @@ impl door::Checker for Program {
         let (host, size) = (Some(variable.start), variable.len() as u64);
         let label = Label { name: gompx_source::variable_at(variable.start), number: 0, made_by: None, host };
         let snapshot = lock(&DECLARED).get(&variable.start).cloned();
-        let description = Description { label, size, alignment: 1, was_uploaded: true, snapshot };
+        let description =
+            Description { label, size, alignment: 1, gap_after: 0, was_uploaded: true, snapshot };
         if memory::data_at(on_device as u64).is_none() {
             memory::add(on_device as u64, Arrival::Initialised, description);
         }
@@ -80,7 +81,8 @@ impl door::Checker for Program {
         if let Some(block) = &call.block {
             let label = Label { name: None, number: 0, made_by: Some(construct(call)), host: None };
             let size = block.len() as u64;
-            let description = Description { label, size, alignment: 1, was_uploaded: false, snapshot: None };
+            let description =
+                Description { label, size, alignment: 1, gap_after: 0, was_uploaded: false, snapshot: None };
             memory::add(block.start as u64, Arrival::Allocated, description);
         }
         for (item, start) in call.items.iter().filter_map(|item| Some((item, item.on_device? as u64))) {
@@ -120,6 +122,7 @@ fn describe(call: &Call, item: &Item) -> Description {
         label: label(call, item),
         size,
         alignment,
+        gap_after: item.gap_after as u64,
         was_uploaded: item.upload == Transfer::Made,
         snapshot: None,
     }
@@ -133,7 +136,7 @@ fn forget_original(start: u64) {
         memory::add(
             start,
             Arrival::Allocated,
-            Description { label, size, alignment: 1, was_uploaded: false, snapshot: None },
+            Description { label, size, alignment: 1, gap_after: 0, was_uploaded: false, snapshot: None },
         );
     }
 }
@@ -156,6 +159,9 @@ fn note_present(call: &Call, item: &Item, footprint: &mut Footprint) {
             (Transfer::Skipped, _) => history.skipped_download = by,
             (Transfer::NotAsked, _) => {}
         }
+    }
+    if item.upload == Transfer::Made {
+        history.last_upload = by;
     }
     if item.is_unmapped {
         history.unmapped_by = by;

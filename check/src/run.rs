@@ -56,14 +56,11 @@ pub fn has_broken_off() -> bool {
     HAS_BROKEN_OFF.load(Relaxed)
 }
 
-/// Ends a program that is about to crash.
+/// Ends a program that is about to crash, as libgomp would, so that reports and Fortran's files are written.
 pub fn stop() -> ! {
-    findings::conclude(*MODE);
-    // SAFETY: null means every stream.
-    unsafe {
-        libc::fflush(std::ptr::null_mut());
-        libc::_exit(libc::EXIT_FAILURE)
-    }
+    break_off();
+    // SAFETY: no lock of gompx's is held.
+    unsafe { libc::exit(libc::EXIT_FAILURE) }
 }
 
 extern "C" fn finish(status: c_int, _: *mut c_void) {

@@ -10,7 +10,7 @@ use gompx_common::link::SiteKind;
 
 use crate::devices::Device;
 use crate::ledger::{self, Action, Outcome, Part, Release};
-use crate::maps::{ITERATOR, List, kind};
+use crate::maps::{Columns, ITERATOR, List, kind};
 use crate::observe::{Call, Operands, Waits};
 use crate::runtime::served;
 use crate::{get_or_race, images, separate, source};
@@ -129,14 +129,14 @@ fn item(call: &Call, outcome: &Outcome, has_slots: bool) -> Option<door::Item> {
             Some(part) => part.host.clone(),
             None => item.host.clone(),
         };
+    let is_a_member = |entry: &&Columns| item.structure.as_ref().is_some_and(|it| it.contains(&entry.0));
+    let next_member = call.entries.get(item.index + 1).filter(is_a_member);
+    let gap = next_member.map_or(0, |next| next.0.saturating_sub(host.end));
     Some(door::Item {
+        gap_after: if gap >= alignment(next_member).clamp(4, 8) { gap } else { 0 },
         slot: has_slots.then_some(item.index),
         number: item.number,
-        alignment: call
-            .entries
-            .get(item.index)
-            .and_then(|it| 1_usize.checked_shl((it.2 >> 8).into()))
-            .unwrap_or(1),
+        alignment: alignment(call.entries.get(item.index)),
         presence: match action {
             Action::Created => Presence::Created,
             Action::Present => Presence::Present,
@@ -152,6 +152,10 @@ fn item(call: &Call, outcome: &Outcome, has_slots: bool) -> Option<door::Item> {
         is_unmapped: outcome.release == Some(Release::Deleted),
         host,
     })
+}
+
+fn alignment(entry: Option<&Columns>) -> usize {
+    entry.and_then(|it| 1_usize.checked_shl((it.2 >> 8).into())).unwrap_or(1)
 }
 
 fn order(call: &Call) -> Order {

@@ -97,6 +97,8 @@ pub struct Item {
     pub number: usize,
     pub host: Range<usize>,
     pub alignment: usize,
+    /// For a member of a structure, the bytes up to the next that is mapped, unless they may be padding.
+    pub gap_after: usize,
     pub presence: Presence,
     /// Where its first byte is. A new mapping has this only at the end of the call, and a region's never.
     pub on_device: Option<usize>,

@@ -143,7 +143,8 @@ impl Finding {
     fn enter(mut self, cure: &str, is_wanted: bool) {
         self.cure = (!cure.is_empty()).then(|| cure.into());
         let mut findings = lock(&FINDINGS);
-        if !findings.seen.insert((self.kind, self.severity, self.location.clone(), self.subject.clone())) {
+        let key = |severity| (self.kind, severity, self.location.clone(), self.subject.clone());
+        if findings.seen.contains(&key(Severity::Error)) || !findings.seen.insert(key(self.severity)) {
             return;
         }
         if is_wanted {

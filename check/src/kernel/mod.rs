@@ -9,7 +9,7 @@ mod sites;
 use std::sync::Arc;
 
 use gompx_sim_core::check::{
-    self, Access, Gpu, LANE_MEMORY, Operation, TEAM_MEMORY, Taint, Thread, lanes_in,
+    self, Access, Gpu, LANE_MEMORY, LaneUse, Operation, TEAM_MEMORY, Taint, Thread, lanes_in,
 };
 use gompx_sim_core::fault::KernelFault;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +17,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::page::{Page, Undefined};
 use self::sites::Sites;
 use crate::PAGE;
-use crate::memory::{Area, Data, State};
+use crate::findings::Finding;
+use crate::memory::{Area, Block, Data, State};
 use crate::races::{Cell, Clocks, Kind, NO_LANE};
 use crate::regions::Region;
 
@@ -33,6 +34,8 @@ pub struct Kernel {
     sites: Sites,
     accesses: u64,
     values: Values,
+    /// Races that change nothing are told at the end, unless a worse one has been by then.
+    harmless_races: Vec<(Finding, String)>,
 }
 
 /// What the check of values needs besides a page.
@@ -117,7 +120,7 @@ impl Values {
             Area::Data(data) => {
                 let states = data.states().get(address, size);
                 if states.has(State::Written) {
-                    data.set_unread(false);
+                    data.note_read();
                 } else if !states.is_defined() {
                     return self.origin(site, address, Some(data));
                 } else if *part.host_has_changed.get_or_insert_with(|| data.host_has_changed(&part.range)) {
@@ -125,7 +128,7 @@ impl Values {
                 }
                 None
             }
-            Area::BetweenData(block) if !block.states().get(address, size).is_defined() => {
+            Area::BetweenData(block) if is_a_gap(block.as_deref(), address, size) => {
                 self.origin(site, address, None)
             }
             Area::BetweenData(_) => None,
@@ -171,7 +174,7 @@ impl Values {
                     part.last_store = Some(store);
                 }
             }
-            (Area::BetweenData(block), _) if !block.states().get(address, size).is_defined() => {
+            (Area::BetweenData(block), _) if is_a_gap(block.as_deref(), address, size) => {
                 self.raise((3, site, 0), || Event::WroteBetweenData { site, address });
             }
             (Area::BetweenData(_), _) => {}
@@ -183,7 +186,7 @@ impl Values {
 impl Kernel {
     pub fn new(region: Option<Region>) -> Self {
         let (pages, team_pages, clocks, sites, values) = Default::default();
-        Self { region, pages, team_pages, clocks, sites, accesses: 0, values }
+        Self { region, pages, team_pages, clocks, sites, accesses: 0, values, harmless_races: Vec::new() }
     }
 
     /// Goes through an access in aligned pieces. `check` gets the page, the lane, the address and the size.
@@ -217,6 +220,11 @@ impl Kernel {
     }
 }
 
+#[inline]
+fn is_a_gap(block: Option<&Block>, address: u64, size: u64) -> bool {
+    block.is_none_or(|block| !block.states().get(address, size).is_defined())
+}
+
 /// Gives each team's and each lane's memory addresses of its own.
 #[inline(always)]
 fn own_address(address: u64, thread: Thread, lane: usize) -> u64 {
@@ -233,7 +241,7 @@ impl check::Kernel for Kernel {
     fn access(&mut self, access: &Access, gpu: &mut dyn Gpu) -> Option<Taint> {
         let Self { pages, team_pages, clocks, sites, accesses, values, .. } = self;
         let (thread, site) = (access.thread, sites.number(access.pc, access.caller));
-        let follows_a_fence = clocks.step(thread, access.lanes_are_iterations.then_some(site));
+        let follows_a_fence = clocks.step(thread, site, access.lane_use);
         // On NVIDIA, GCC unlocks with a fence and a plain store.
         let is_atomic = access.is_atomic || follows_a_fence && access.operation == Operation::Store;
         *accesses += 1;
@@ -270,7 +278,7 @@ impl check::Kernel for Kernel {
                 _ if changes => Kind::Write,
                 _ => Kind::Rewrite,
             };
-            let lane = if access.lanes_are_iterations { lane as u8 } else { NO_LANE };
+            let lane = if access.lane_use == LaneUse::Iterations { lane as u8 } else { NO_LANE };
             let new = Cell { segment: now.segment, site, lane, kind };
             page.races.access(address % PAGE, size, new, now, |old| {
                 let how = u64::from(old.site) << 8 | (old.kind as u64) << 4 | kind as u64;

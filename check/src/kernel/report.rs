@@ -89,7 +89,7 @@ impl Kernel {
         }
     }
 
-    fn report_race(&self, address: u64, old: Cell, new: Cell, gpu: &dyn Gpu) {
+    fn report_race(&mut self, address: u64, old: Cell, new: Cell, gpu: &dyn Gpu) {
         let [old_site, new_site] = [old, new].map(|it| self.sites.describe(it.site, gpu));
         let [old_thread, new_thread] = [old, new].map(|it| self.clocks.owner(it.segment));
         let (are_lanes, data) = (old_thread == new_thread, memory::data_at(address));
@@ -142,11 +142,16 @@ impl Kernel {
             (false, true) => "add 'reduction', 'private' or 'atomic' for it, or a barrier; if iterations depend on each other, write to a second array".into(),
             (false, false) => format!("add 'reduction', 'private' or 'atomic' for it; {team}s cannot wait for each other, so if iterations depend on each other, write to a second array"),
         };
-        Finding::new(if changes { Severity::Error } else { Severity::Warning }, Kind::Race, at, message)
-            .about(subject)
-            .notes([other_at.note(format!("{} {} it here", who(other), verb(other)))])
-            .notes(self.region_note())
-            .report(&cure);
+        let finding =
+            Finding::new(if changes { Severity::Error } else { Severity::Warning }, Kind::Race, at, message)
+                .about(subject)
+                .notes([other_at.note(format!("{} {} it here", who(other), verb(other)))])
+                .notes(self.region_note());
+        if changes {
+            finding.report(&cure);
+        } else {
+            self.harmless_races.push((finding, cure));
+        }
     }
 
     /// The element at an address, and its variable.
@@ -163,6 +168,7 @@ impl Kernel {
     }
 
     pub(super) fn report_end(&mut self, fault: Option<&KernelFault>, gpu: &mut dyn Gpu) {
+        self.harmless_races.drain(..).for_each(|(finding, cure)| _ = finding.report(&cure));
         if let Some(fault) = fault {
             let calls = [&fault.site].into_iter().chain(fault.callers.iter().map(|caller| &caller.site));
             let at = sites::location(calls, self.construct());
@@ -178,6 +184,10 @@ impl Kernel {
             }
         }
         for (data, (_, site)) in last_stores.into_values() {
+            // The state of a lock is no result.
+            if self.sites.describe(site, gpu).is_in_libgomp() {
+                data.set_unread(false);
+            }
             let writer = Writer { region: self.construct(), store: self.location(site, gpu) };
             data.history().writer = Some(writer);
         }

@@ -49,6 +49,10 @@ impl Described {
         location([&self.0].into_iter().chain(&self.1), region)
     }
 
+    pub fn is_in_libgomp(&self) -> bool {
+        ["omp_", "gomp_", "GOMP_"].iter().any(|prefix| self.0.function.starts_with(prefix))
+    }
+
     /// GCC has no instruction for some atomic operations, and makes them of plain accesses to a whole word.
     pub fn is_in_an_atomic_helper(&self) -> bool {
         ["__atomic", "__sync", "libat_"].iter().any(|prefix| self.0.function.starts_with(prefix))

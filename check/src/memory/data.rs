@@ -63,6 +63,8 @@ pub struct Description {
     pub label: Label,
     pub size: u64,
     pub alignment: u64,
+    /// The bytes up to its structure's next mapped member.
+    pub gap_after: u64,
     pub was_uploaded: bool,
     /// The host's bytes when they were last the device's, if that was not just now.
     pub snapshot: Option<Vec<u8>>,
@@ -78,6 +80,7 @@ pub struct Writer {
 #[derive(Default)]
 pub struct History {
     pub last_transfer: Option<Construct>,
+    pub last_upload: Option<Construct>,
     /// The latest `to` or `from` since then that copied nothing.
     pub skipped_upload: Option<Construct>,
     pub skipped_download: Option<Construct>,
@@ -100,6 +103,7 @@ pub struct Remains {
 pub struct Data {
     pub range: Range<u64>,
     pub label: Label,
+    pub(super) gap_after: u64,
     block: Arc<Block>,
     /// A run of undefined bytes that is shorter may be a structure's padding.
     shortest_value: u64,
@@ -108,6 +112,8 @@ pub struct Data {
     snapshot: Mutex<Vec<u8>>,
     /// A kernel has changed it, and nothing has read a kernel's bytes of it since.
     has_unread_result: AtomicBool,
+    /// A kernel has read what a kernel wrote.
+    was_read_back: AtomicBool,
     history: Mutex<History>,
 }
 
@@ -121,7 +127,7 @@ impl Eq for Data {}
 
 impl Data {
     pub(super) fn new(range: Range<u64>, block: Arc<Block>, description: Description) -> Self {
-        let Description { label, alignment, was_uploaded, snapshot, .. } = description;
+        let Description { label, alignment, gap_after, was_uploaded, snapshot, .. } = description;
         let take_snapshot = |host| {
             let mut bytes = vec![0; (range.end - range.start) as usize];
             host::read(host, &mut bytes);
@@ -133,10 +139,12 @@ impl Data {
             heap_block: label.host.and_then(heap::block_at),
             snapshot: snapshot.or_else(|| label.host.map(take_snapshot)).unwrap_or_default().into(),
             has_unread_result: false.into(),
+            was_read_back: false.into(),
             history: History { last_transfer: label.made_by.filter(|_| was_uploaded), ..History::default() }
                 .into(),
             range,
             label,
+            gap_after,
             block,
             was_uploaded,
         }
@@ -168,6 +176,12 @@ impl Data {
         if self.has_unread_result.load(Relaxed) != is_unread {
             self.has_unread_result.store(is_unread, Relaxed);
         }
+    }
+
+    #[inline(always)]
+    pub fn note_read(&self) {
+        self.set_unread(false);
+        self.was_read_back.store(true, Relaxed);
     }
 
     /// Where the data comes from.
@@ -315,7 +329,7 @@ impl Data {
     pub(super) fn overwritten(&self, range: Range<u64>) {
         let is_all = range == self.range;
         if self.has_unread_result.load(Relaxed) && is_all && self.states().any(range, State::Written) {
-            let at = self.history().last_transfer;
+            let at = self.history().last_upload;
             let cure = "copy the results back first, with 'target update from' or 'acc update self'";
             self.report_lost(at, "are overwritten by a copy from the host", cure);
         }
@@ -323,8 +337,10 @@ impl Data {
 
     /// The data is going, or the program is ending.
     pub(super) fn report_if_lost(&self) {
-        // Memory of the program's own is scratch as often as not.
-        if !self.has_unread_result.load(Relaxed) || self.label.host.is_none() || run::has_broken_off() {
+        // What is last written to scratch memory is often not needed.
+        let is_scratch = self.label.host.is_none()
+            || self.history().last_transfer.is_none() && self.was_read_back.load(Relaxed);
+        if !self.has_unread_result.load(Relaxed) || is_scratch || run::has_broken_off() {
             return;
         }
         let (unmapped_by, is_due_back) = {

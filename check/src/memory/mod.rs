@@ -46,7 +46,8 @@ impl Block {
 #[derive(Clone)]
 pub enum Area {
     Data(Arc<Data>),
-    BetweenData(Arc<Block>),
+    /// Without a block, all of it is known to be a gap.
+    BetweenData(Option<Arc<Block>>),
     /// Stacks, the device libraries' memory, and all that the host shares.
     Other,
 }
@@ -135,7 +136,10 @@ pub fn area_at(address: u64, page: Range<u64>) -> (Range<u64>, Area) {
     let inside = overlap(&block.range, &page);
     let gap = memory.data.gaps(&inside).find(|gap| gap.contains(&address)).unwrap_or(inside);
     if block.has_gaps.load(Relaxed) {
-        return (gap, Area::BetweenData(block.clone()));
+        // libgomp uploads a structure's members in one piece with what is between them.
+        let before = memory.data.overlapping(block.range.start..address + 1).next_back();
+        let is_between_members = before.is_some_and(|(_, data)| gap.end <= data.range.end + data.gap_after);
+        return (gap, Area::BetweenData((!is_between_members).then(|| block.clone())));
     }
     block.has_unseen_writes.store(true, Relaxed);
     (gap, Area::Other)

@@ -5,7 +5,7 @@
 
 use std::num::NonZeroU32;
 
-use gompx_sim_core::check::Thread;
+use gompx_sim_core::check::{LaneUse, Thread};
 use rustc_hash::FxHashMap;
 
 pub type Segment = NonZeroU32;
@@ -86,19 +86,23 @@ impl Default for Clocks {
 }
 
 impl Clocks {
-    /// Begins an access, and tells whether the thread's last act was a fence. `iteration_site` is the
-    /// instruction, if each lane has an iteration: when one comes again, the lanes have taken new iterations.
+    /// Begins an access, and tells whether the thread's last act was a fence. When lanes that have iterations come
+    /// to an instruction again, they have taken new ones.
     #[inline]
-    pub fn step(&mut self, thread: Thread, iteration_site: Option<u16>) -> bool {
+    pub fn step(&mut self, thread: Thread, site: u16, lane_use: LaneUse) -> bool {
         let state = self.teams.entry(thread.team).or_default().thread(thread.index);
-        let goes_on = iteration_site.map_or(state.sites.is_empty(), |site| !state.sites.contains(&site));
+        let goes_on = match lane_use {
+            LaneUse::One => state.sites.is_empty(),
+            LaneUse::Together => true,
+            LaneUse::Iterations => !state.sites.contains(&site),
+        };
         if !goes_on || state.segment.is_none() {
             state.sites.clear();
             state.segment =
                 Segment::new(self.owners.len() as u32).filter(|_| self.owners.len() < MAX_SEGMENTS);
             self.owners.extend(state.segment.map(|_| (thread.team as u32, thread.index)));
         }
-        state.sites.extend(iteration_site);
+        state.sites.extend((lane_use == LaneUse::Iterations).then_some(site));
         std::mem::take(&mut state.has_just_fenced)
     }
 

@@ -1,4 +1,4 @@
-use gompx_sim_core::check::Thread;
+use gompx_sim_core::check::{LaneUse, Thread};
 
 use super::*;
 
@@ -27,7 +27,7 @@ impl Kernel {
         lanes: &[(u8, u64)],
         size: u64,
     ) -> Vec<Kind> {
-        self.clocks.step(thread, (lanes.len() > 1).then_some(site));
+        self.clocks.step(thread, site, if lanes.len() > 1 { LaneUse::Iterations } else { LaneUse::Together });
         let (now, mut races) = (self.clocks.now(thread).unwrap(), Vec::new());
         for &(lane, offset) in lanes {
             let cell = Cell { segment: now.segment, site, lane, kind };
@@ -40,7 +40,7 @@ impl Kernel {
         if has_fence {
             self.clocks.fence(from);
         }
-        self.clocks.step(from, None);
+        self.clocks.step(from, 0, LaneUse::Together);
         self.clocks.release(from, LOCK);
         self.clocks.acquire(to, LOCK);
     }

@@ -56,6 +56,7 @@ fn open(build: Build) -> Result<Vec<Session<'static>>> {
             machine,
             runtime,
             seed,
+            is_checked: false,
             variables: Vec::new(),
             limits: Limits::DEFAULT,
         };

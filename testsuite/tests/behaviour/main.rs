@@ -5,6 +5,7 @@ mod amd_processors;
 mod amd_runtime;
 mod batch;
 mod bundle;
+mod checker;
 mod cmake;
 mod command;
 mod cuda_interop;

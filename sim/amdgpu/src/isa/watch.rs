@@ -1,6 +1,8 @@
 //! Shows the checker what each instruction is about to do.
 
-use gompx_sim_core::check::{self, Access, Flow, LANE_MEMORY, Operation, TEAM_MEMORY, Taint, Thread};
+use gompx_sim_core::check::{
+    self, Access, Flow, LANE_MEMORY, LaneUse, Operation, TEAM_MEMORY, Taint, Thread,
+};
 use gompx_sim_core::fault::{KernelFault, Site};
 use gompx_sim_core::memory::View;
 
@@ -160,7 +162,7 @@ impl Watch {
                 lanes,
                 addresses: &addresses,
                 // Only the vectoriser uses more than one lane, and it keeps a loop's meaning.
-                lanes_are_iterations: false,
+                lane_use: LaneUse::Together,
                 changes,
                 taint: wave.taint(data, lanes),
             };

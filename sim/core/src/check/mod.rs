@@ -69,12 +69,21 @@ pub struct Access<'a> {
     /// A bit for each of `addresses` that is used.
     pub lanes: u64,
     pub addresses: &'a [u64],
-    /// Whether each lane has a loop iteration of its own, with nothing to keep it in order with the others'.
-    pub lanes_are_iterations: bool,
+    pub lane_use: LaneUse,
     /// The lanes that store another value than is there.
     pub changes: u64,
     /// What is undefined of the stored values.
     pub taint: Option<Taint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaneUse {
+    /// The other lanes wait, so no vector loop is running.
+    One,
+    /// They act for one thread, in an order that the compiler has made sure of.
+    Together,
+    /// Each has a loop iteration of its own.
+    Iterations,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Shows the checker what each instruction is about to do.
 
-use gompx_sim_core::check::{self, Access, Flow, Operation, Taint, Thread};
+use gompx_sim_core::check::{self, Access, Flow, LaneUse, Operation, Taint, Thread};
 use gompx_sim_core::fault::{KernelFault, Site};
 use gompx_sim_core::memory::View;
 
@@ -16,17 +16,16 @@ pub struct Watch {
     /// The first instruction of the function that is running, and its call.
     function: u64,
     caller: Option<u64>,
-    lanes: LaneUse,
+    model: Model,
     /// Lanes' own memory is of no interest until an undefined value has been loaded.
     has_taints: bool,
 }
 
-enum LaneUse {
-    /// OpenACC enables more than one lane only in a vector loop.
-    Iterations,
-    /// OpenMP's lanes all do the same, unless the warp's word at this offset in shared memory is all ones.
-    IterationsInSimd(u64),
-    Same,
+enum Model {
+    /// It enables more than one lane only in a vector loop.
+    OpenAcc,
+    /// Its lanes all do the same, unless the warp's word from this offset in shared memory is all ones.
+    OpenMp(Option<u64>),
 }
 
 struct Gpu<'a>(&'a Launch, &'a mut View);
@@ -47,13 +46,13 @@ impl Watch {
         let table =
             launch.arguments.first().and_then(|bytes| bytes.first_chunk().copied()).unwrap_or_default();
         let name = launch.module.function_name(launch.kernel);
-        let lanes = match (launch.module.code(launch.kernel).takes_soft_stacks, program.find("__nvptx_uni")) {
-            (false, _) => LaneUse::Iterations,
-            (true, Some(Target::Variable(index))) => LaneUse::IterationsInSimd(program.shared_offset(index)),
-            (true, _) => LaneUse::Same,
+        let model = match (launch.module.code(launch.kernel).takes_soft_stacks, program.find("__nvptx_uni")) {
+            (false, _) => Model::OpenAcc,
+            (true, Some(Target::Variable(index))) => Model::OpenMp(Some(program.shared_offset(index))),
+            (true, _) => Model::OpenMp(None),
         };
         let checker = checker.begin_kernel(name, u64::from_le_bytes(table), &mut Gpu(launch, global));
-        Some(Self { checker, function: 0, caller: None, lanes, has_taints: false })
+        Some(Self { checker, function: 0, caller: None, model, has_taints: false })
     }
 
     pub fn end(mut self, launch: &Launch, global: &mut View, fault: Option<&KernelFault>) {
@@ -147,19 +146,25 @@ impl Watch {
         if is_private && !self.has_taints {
             return None;
         }
-        let lanes_are_iterations = !active.is_power_of_two()
-            && match self.lanes {
-                LaneUse::Iterations => true,
-                LaneUse::IterationsInSimd(offset) => {
-                    warp.spaces.shared.load_u32(offset + 4 * u64::from(warp.identity.warp)) == Some(u32::MAX)
-                }
-                LaneUse::Same => false,
-            };
         let common = registers.uniform(place.base).filter(|_| !is_private);
+        let varies =
+            common.is_none() && !is_private || stored.is_some_and(|(it, _)| registers.uniform(it).is_none());
+        let lane_use = match self.model {
+            _ if active.is_power_of_two() => LaneUse::One,
+            Model::OpenAcc => LaneUse::Iterations,
+            // A loop that calls nothing leaves the word alone.
+            Model::OpenMp(_) if varies => LaneUse::Iterations,
+            Model::OpenMp(word) => match word
+                .and_then(|it| warp.spaces.shared.load_u32(it + 4 * u64::from(warp.identity.warp)))
+            {
+                Some(u32::MAX) => LaneUse::Iterations,
+                _ => LaneUse::Together,
+            },
+        };
         let (one, each);
         // `shift` is the lane that the first address stands for.
         let (addresses, lanes, shift): (&[u64], u64, usize) = match common {
-            Some(base) if !lanes_are_iterations => {
+            Some(base) if lane_use != LaneUse::Iterations => {
                 one = [checked_address(place, base)];
                 (&one, 1, first)
             }
@@ -191,7 +196,7 @@ impl Watch {
             size,
             lanes,
             addresses,
-            lanes_are_iterations,
+            lane_use,
             changes,
             taint: taint.map(|it| Taint { lanes: it.lanes >> shift, ..it }),
         };
