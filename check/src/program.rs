@@ -77,6 +77,7 @@ impl door::Checker for Program {
     }
 
     fn end(&self, call: &Call, ticket: Option<usize>) {
+        run::expect_refusal(None);
         ticket.filter(|_| call.order.queue.is_none()).into_iter().for_each(regions::forget);
         if let Some(block) = &call.block {
             let label = Label { name: None, number: 0, made_by: Some(construct(call)), host: None };
@@ -102,8 +103,10 @@ impl door::Checker for Program {
     }
 
     fn refuse(&self, call: &Call, message: &str, cure: &str) {
-        run::break_off();
-        Finding::error(Kind::MapConflict, construct(call).location(), message).report_always(cure);
+        run::expect_refusal(Some((
+            Finding::error(Kind::MapConflict, construct(call).location(), message),
+            cure.into(),
+        )));
     }
 }
 

@@ -1,12 +1,13 @@
 //! The start and the end of a checked process, and its exit status.
 
 use std::ffi::{c_int, c_void};
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{LazyLock, Mutex};
 
 use gompx_check_door::{FIRST_PROCESS, Mode};
 use gompx_common::base::{fork, settings};
+use gompx_sim_core::process::lock;
 
 use crate::findings::{self, Finding, Kind, Location};
 use crate::{heap, memory, queues};
@@ -15,6 +16,8 @@ static MODE: LazyLock<Mode> = LazyLock::new(Mode::read);
 /// The process that has offloaded, or tried to. A child of `fork` has its parent's state, and ends silently.
 static OFFLOADER: AtomicU32 = AtomicU32::new(0);
 static HAS_BROKEN_OFF: AtomicBool = AtomicBool::new(false);
+/// Why libgomp should be ending the program. It counts only if the call does not return.
+static REFUSAL: Mutex<Option<(Finding, String)>> = Mutex::new(None);
 pub static KERNELS: AtomicU64 = AtomicU64::new(0);
 
 unsafe extern "C" {
@@ -52,8 +55,12 @@ pub fn break_off() {
     HAS_BROKEN_OFF.store(true, Relaxed);
 }
 
+pub fn expect_refusal(refusal: Option<(Finding, String)>) {
+    *lock(&REFUSAL) = refusal;
+}
+
 pub fn has_broken_off() -> bool {
-    HAS_BROKEN_OFF.load(Relaxed)
+    HAS_BROKEN_OFF.load(Relaxed) || lock(&REFUSAL).is_some()
 }
 
 /// Ends a program that is about to crash, as libgomp would, so that reports and Fortran's files are written.
@@ -77,6 +84,9 @@ extern "C" fn finish(status: c_int, _: *mut c_void) {
             let cure = "use --sim with the vendor that the program was built for; 'gompx doctor' says why it does not offload";
             Finding::warning(Kind::NothingChecked, Location::default(), message).report(cure);
         }
+    }
+    if let Some((finding, cure)) = lock(&REFUSAL).take() {
+        finding.report_always(&cure);
     }
     if findings::conclude(*MODE) && status == 0 {
         // SAFETY: glibc goes on with the remaining handlers, and takes the new status.

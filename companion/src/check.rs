@@ -39,8 +39,9 @@ pub fn begin(
         if !call.entries.is_empty() || call.kind == SiteKind::Region {
             locate_variables(checker, call, device);
         }
-        let maps = matches!(call.kind, SiteKind::Region | SiteKind::DataStart | SiteKind::EnterData);
-        if maps && (call.kind == SiteKind::Region || call.list_address != 0) {
+        let maps_several = matches!(call.kind, SiteKind::DataStart | SiteKind::EnterData)
+            && outcomes.iter().filter(|outcome| outcome.action == Action::Created).count() > 1;
+        if call.kind == SiteKind::Region || maps_several {
             let is_copied = call.is_openacc || !device.is_zero_copy();
             *list =
                 Some(if is_copied { separate::spaced(call) } else { call.entries.iter().copied().collect() });

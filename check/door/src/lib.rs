@@ -44,7 +44,7 @@ pub trait Checker: Sync {
     /// A region gets a ticket. It goes at the end of the region's table, where the kernel's launch shows it.
     fn begin(&self, call: &Call) -> Option<usize>;
     fn end(&self, call: &Call, ticket: Option<usize>);
-    /// libgomp is about to end the program for this call's mappings.
+    /// libgomp is expected to end the program for this call's mappings.
     fn refuse(&self, call: &Call, message: &str, cure: &str);
 }
 

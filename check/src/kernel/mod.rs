@@ -34,7 +34,7 @@ pub struct Kernel {
     sites: Sites,
     accesses: u64,
     values: Values,
-    /// Races that change nothing are told at the end, unless a worse one has been by then.
+    /// Races that may do no harm are told at the end, unless a worse one has been by then.
     harmless_races: Vec<(Finding, String)>,
 }
 

@@ -107,8 +107,10 @@ impl Kernel {
         let is_broadcast = address >= TEAM_MEMORY
             && old.kind == races::Kind::Read
             && self.region.as_ref().is_some_and(|region| region.is_openacc);
-        // GCC's own code has teams and lanes store what they all agree on.
-        let is_harmless = !changes && (are_lanes || data.is_none());
+        // GCC's own code has teams and lanes store what they all agree on, and programs set flags in that way.
+        let sets_a_flag = old.kind != races::Kind::Read && new.kind != races::Kind::Read;
+        let is_harmless =
+            !changes && (are_lanes || data.as_ref().is_none_or(|data| sets_a_flag && data.is_small()));
         if !is_relevant || is_broadcast || is_harmless {
             return;
         }
@@ -137,17 +139,26 @@ impl Kernel {
         let message =
             format!("{} writes {element} while {} {} it{same}", who(write), who(other), verb(other));
         let cure = match (are_lanes, old_thread.team == new_thread.team) {
+            (true, _) if data.is_none() && !is_the_programs(&new_site.0) => {
+                "GCC calls a library function here with one stack for all the lanes; drop 'simd' from this loop".into()
+            }
             _ if other.kind == races::Kind::Atomic => "make both accesses atomic, or put a barrier between them".into(),
             (true, _) => "add 'reduction' or 'private' for it; if iterations depend on each other, the loop cannot be a vector loop".into(),
             (false, true) => "add 'reduction', 'private' or 'atomic' for it, or a barrier; if iterations depend on each other, write to a second array".into(),
             (false, false) => format!("add 'reduction', 'private' or 'atomic' for it; {team}s cannot wait for each other, so if iterations depend on each other, write to a second array"),
         };
-        let finding =
-            Finding::new(if changes { Severity::Error } else { Severity::Warning }, Kind::Race, at, message)
-                .about(subject)
-                .notes([other_at.note(format!("{} {} it here", who(other), verb(other)))])
-                .notes(self.region_note());
-        if changes {
+        // GCC stores loop counters that it has left shared, and never reads them.
+        let is_certain = changes && (data.is_some() || other.kind == races::Kind::Read);
+        let finding = Finding::new(
+            if is_certain { Severity::Error } else { Severity::Warning },
+            Kind::Race,
+            at,
+            message,
+        )
+        .about(subject)
+        .notes([other_at.note(format!("{} {} it here", who(other), verb(other)))])
+        .notes(self.region_note());
+        if is_certain {
             finding.report(&cure);
         } else {
             self.harmless_races.push((finding, cure));
@@ -183,12 +194,14 @@ impl Kernel {
                 *last = store.max(*last);
             }
         }
+        let has_other_results = last_stores.len() > 1;
         for (data, (_, site)) in last_stores.into_values() {
             // The state of a lock is no result.
             if self.sites.describe(site, gpu).is_in_libgomp() {
                 data.set_unread(false);
             }
-            let writer = Writer { region: self.construct(), store: self.location(site, gpu) };
+            let writer =
+                Writer { region: self.construct(), store: self.location(site, gpu), has_other_results };
             data.history().writer = Some(writer);
         }
         if let Some(region) = self.region.take().filter(|region| region.work.can_race()) {

@@ -17,6 +17,9 @@ use crate::{PAGE, host, run};
 /// Where Linux puts what a process maps, and so both its own pointers and a software GPU's.
 const POINTERS: Range<u64> = 1 << 40..1 << 48;
 
+/// A kernel that has other results often uses a few scalars of its input as variables of its own.
+const SMALL_BYTES: u64 = 64;
+
 /// What a message calls some data.
 #[derive(Clone)]
 pub struct Label {
@@ -75,6 +78,8 @@ pub struct Description {
 pub struct Writer {
     pub region: Option<Construct>,
     pub store: Location,
+    /// Whether it changed other data too.
+    pub has_other_results: bool,
 }
 
 #[derive(Default)]
@@ -328,7 +333,7 @@ impl Data {
     /// The driver is about to write `range`.
     pub(super) fn overwritten(&self, range: Range<u64>) {
         let is_all = range == self.range;
-        if self.has_unread_result.load(Relaxed) && is_all && self.states().any(range, State::Written) {
+        if is_all && self.has_lost_result() && self.states().any(range, State::Written) {
             let at = self.history().last_upload;
             let cure = "copy the results back first, with 'target update from' or 'acc update self'";
             self.report_lost(at, "are overwritten by a copy from the host", cure);
@@ -337,10 +342,7 @@ impl Data {
 
     /// The data is going, or the program is ending.
     pub(super) fn report_if_lost(&self) {
-        // What is last written to scratch memory is often not needed.
-        let is_scratch = self.label.host.is_none()
-            || self.history().last_transfer.is_none() && self.was_read_back.load(Relaxed);
-        if !self.has_unread_result.load(Relaxed) || is_scratch || run::has_broken_off() {
+        if !self.has_lost_result() || run::has_broken_off() {
             return;
         }
         let (unmapped_by, is_due_back) = {
@@ -360,6 +362,19 @@ impl Data {
                 "add 'target update from' or 'acc update self', or unmap it with 'from' or 'copyout'",
             ),
         }
+    }
+
+    /// Whether there is an unread result, in data that does not look like scratch.
+    fn has_lost_result(&self) -> bool {
+        let (history, was_read_back) = (self.history(), self.was_read_back.load(Relaxed));
+        let is_scratch = self.label.host.is_none() || history.last_transfer.is_none() && was_read_back;
+        let is_a_side_effect =
+            self.is_small() && history.writer.as_ref().is_some_and(|it| it.has_other_results);
+        self.has_unread_result.load(Relaxed) && !is_scratch && !is_a_side_effect
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.range.end - self.range.start <= SMALL_BYTES
     }
 
     fn report_lost(&self, at: Option<Construct>, fate: &str, cure: &str) {

@@ -148,7 +148,9 @@ impl<'a, F: Facts> Pass<'a, F> {
     fn create(&mut self, item: Item, before: Option<&Outcome>) -> Outcome {
         let follows_skipped_data = item.part == Part::Pointer
             && before.is_some_and(|data| data.item.kind == kind::NO_CREATE && data.action == Action::Absent);
-        if item.must_be_present() && (item.part != Part::Lookup || item.kind == kind::USE_DEVICE_PTR) {
+        // OpenMP's `use_device_addr` may name an empty object, which has a mapping that cannot be asked about.
+        let is_host_data = self.call.is_openacc && item.kind == kind::USE_DEVICE_PTR;
+        if item.must_be_present() && (item.part != Part::Lookup || is_host_data) {
             return self.missing(item);
         }
         if self.facts.shares(&item)

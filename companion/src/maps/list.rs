@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_uint};
 
+use super::kind;
 use crate::runtime::served;
 
 /// The flags of a construct.
@@ -41,6 +42,20 @@ impl List {
         // SAFETY: by the caller, and the arrays have that many elements.
         unsafe {
             served().GOMP_target_enter_exit_data(device, count, addresses, sizes, kinds, flags, no_depend)
+        }
+    }
+
+    /// For a copy of the list at `original`. GCC attaches a `firstprivate` array to its descriptor through the
+    /// address of the descriptor's own place in the list, where libgomp leaves the copy's address.
+    pub fn take_the_place_of(&mut self, original: usize) {
+        let (start, bytes) =
+            (self.addresses.as_mut_ptr().expose_provenance(), size_of_val(&self.addresses[..]));
+        for index in 1..self.kinds.len() {
+            let offset = self.addresses[index].wrapping_sub(original);
+            let kinds = [self.kinds[index - 1] as u8, self.kinds[index] as u8];
+            if kinds == [kind::FIRSTPRIVATE, kind::ATTACH] && offset < bytes {
+                self.addresses[index] = start + offset;
+            }
         }
     }
 

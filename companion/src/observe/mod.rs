@@ -61,6 +61,7 @@ unsafe fn observe(call: &Call, arguments: Arguments, target: *const ()) -> usize
     let mut outcomes = call.device.map(|device| unsafe { ledger::before(call, device) }).unwrap_or_default();
     let (checker, mut list) = (check::checker(), None);
     let ticket = checker.and_then(|checker| check::begin(checker, call, &outcomes, &mut list));
+    list.iter_mut().for_each(|list| list.take_the_place_of(call.list_address));
     call.device.inspect(|device| (device.plugin.begin_construct)(&call.site(device)));
     // SAFETY: by the caller.
     let result = unsafe { arguments.pass_to(target, list.as_mut()) };

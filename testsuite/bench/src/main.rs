@@ -3,6 +3,7 @@
 mod accept;
 mod callgrind;
 mod cases;
+mod checker;
 mod clock;
 mod counts;
 mod image;
@@ -34,6 +35,8 @@ enum Command {
     CountKernels(kernels::counts::Options),
     /// Count the host instructions inside the plugin with callgrind
     Instructions(callgrind::Options),
+    /// Measure what the checker adds to a run on a software GPU
+    Checker(checker::Options),
     /// Time NVIDIA's JIT on programs' PTX, whole and pruned
     Jit(jit::Options),
     /// Check that NVIDIA's JIT accepts programs' pruned PTX
@@ -48,6 +51,7 @@ fn main() -> anyhow::Result<()> {
         Command::TimeKernels(options) => kernels::timing::run(&options),
         Command::CountKernels(options) => kernels::counts::run(&options),
         Command::Instructions(options) => callgrind::run(&options),
+        Command::Checker(options) => checker::run(&options),
         Command::Jit(options) => jit::run(&options),
         Command::Accept(options) => accept::run(&options),
     }

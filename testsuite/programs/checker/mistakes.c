@@ -1,6 +1,6 @@
 /* Mistakes that people make, in OpenMP and in OpenACC.  The argument names one.  A comment on a line says what
    the checker must find there: the case, the severity, the kind, and a part of the message.  With "omp" or "acc"
-   before the case, it holds only for that interface.  */
+   before the case it holds only for that interface, and with "lanes" only where each lane has an iteration.  */
 
 #include <omp.h>
 #include <stdlib.h>
@@ -303,7 +303,7 @@ CASE(lanes)
 #pragma omp target simd map(y[0:n])
 #pragma acc parallel loop vector copy(y[0:n])
     for (int i = 0; i < n - 1; i++)
-        y[i + 1] = y[i] + 1; /* nvidia lanes: error race lane 0 writes 'y[1]' while */
+        y[i + 1] = y[i] + 1; /* lanes lanes: error race lane 0 writes 'y[1]' while */
 }
 
 int main(int argc, char **argv)

@@ -61,8 +61,8 @@ fn names_every_mistake(builds: impl Iterator<Item = Build>, source: &str, flags:
     let mut wrong = Vec::new();
     for build in builds {
         let interface = if flags.contains(&"-fopenacc") { "acc" } else { "omp" };
-        let cases =
-            expected(source, |it| it == interface || it == "nvidia" && build.vendor() == Vendor::Nvidia);
+        let has_lanes = build.vendor() == Vendor::Nvidia && !flags.contains(&"-O0");
+        let cases = expected(source, |it| it == interface || it == "lanes" && has_lanes);
         assert!(cases.len() >= 22);
         let program = compile(build, source, flags);
         for Expected { case, line, severity, kind, text } in cases {

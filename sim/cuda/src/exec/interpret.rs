@@ -1,5 +1,6 @@
 //! The inner loop: lanes that are at one instruction of one call run together.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
@@ -28,6 +29,8 @@ pub struct Identity {
     pub team: u64,
     pub warp: u32,
     pub ids: Registers,
+    /// For the checker: the lanes have exchanged values since their `simd` region began.
+    pub has_exchanged: Cell<bool>,
     soft_stack: Option<Range<u64>>,
 }
 
@@ -260,7 +263,7 @@ impl Identity {
             ids.set_each(Reg(axis), lanes, &threads.map(|thread| thread[axis as usize]));
         }
         ids.set_each(Reg(3), lanes, &std::array::from_fn(|lane| lane as u64));
-        Self { team, warp, ids, soft_stack: launch.soft_stack(team, warp) }
+        Self { team, warp, ids, has_exchanged: false.into(), soft_stack: launch.soft_stack(team, warp) }
     }
 }
 

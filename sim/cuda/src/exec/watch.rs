@@ -109,6 +109,7 @@ impl Watch {
             Op::Fence => return self.checker.fence(thread(warp)),
             Op::Control(Control::Collective(ref collective)) => {
                 self.checker.converge(thread(warp));
+                warp.identity.has_exchanged.set(true);
                 // GCC shuffles to broadcast the first lane, or to combine all of them.
                 let is_shuffle = matches!(collective.kind, Exchange::Shuffle { .. });
                 let first = taint(collective.value).and_then(|it| it.within(is_shuffle.into()));
@@ -154,12 +155,14 @@ impl Watch {
             Model::OpenAcc => LaneUse::Iterations,
             // A loop that calls nothing leaves the word alone.
             Model::OpenMp(_) if varies => LaneUse::Iterations,
-            Model::OpenMp(word) => match word
-                .and_then(|it| warp.spaces.shared.load_u32(it + 4 * u64::from(warp.identity.warp)))
-            {
-                Some(u32::MAX) => LaneUse::Iterations,
-                _ => LaneUse::Together,
-            },
+            Model::OpenMp(words) => {
+                let word =
+                    words.and_then(|it| warp.spaces.shared.load_u32(it + 4 * u64::from(warp.identity.warp)));
+                let (is_in_simd, has_exchanged) = (word == Some(u32::MAX), &warp.identity.has_exchanged);
+                has_exchanged.set(has_exchanged.get() && is_in_simd);
+                // After a reduction's shuffles, every lane stores the result.
+                if is_in_simd && !has_exchanged.get() { LaneUse::Iterations } else { LaneUse::Together }
+            }
         };
         let (one, each);
         // `shift` is the lane that the first address stands for.
