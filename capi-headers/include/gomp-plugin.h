@@ -1,7 +1,7 @@
 /* The interface between libgomp 12 to 17 and an offload plugin, for LP64.
 
    This is the union over those releases.
-   docs/libgomp-abi.md gives the rules that go with it.  */
+   docs/internals/libgomp-abi.md gives the rules that go with it.  */
 
 #ifndef GOMPX_GOMP_PLUGIN_H
 #define GOMPX_GOMP_PLUGIN_H

@@ -24,8 +24,8 @@ use self::environment::{Environment, Options};
 use self::install::Install;
 
 const MORE_HELP: &str = "\
-'gompx run' only sets variables, which 'gompx env' shows. The manual, with all variables, is in \
-share/doc/gompx/docs beside gompx's bin directory; start with settings.md.";
+'gompx run' only sets variables, which 'gompx env' shows. The manual is in share/doc/gompx/docs \
+beside gompx's bin directory. Start with getting-started.md; settings.md has all variables.";
 
 /// Runs GCC's OpenMP and OpenACC offloading on gompx's GPU plugins.
 #[derive(Parser)]

@@ -1,4 +1,4 @@
-# find_package(gompx). docs/cmake.md in the manual describes its targets and its function.
+# find_package(gompx). docs/reference/installation.md in the manual describes its targets and its function.
 
 if(CMAKE_VERSION VERSION_LESS 3.18)
   set(gompx_FOUND FALSE)

@@ -1,7 +1,7 @@
 //! Each memory feature, on each libgomp and machine, with the stock plugins, ours alone, and the companion.
 //!
 //! With the companion every cell must be the best that the machine allows, and alone never a wrong result. All cells must be what
-//! docs/memory.md says; `GOMPX_UPDATE_DOCS=1` writes them there.
+//! docs/reference/memory-tables.md says; `GOMPX_UPDATE_DOCS=1` writes them there.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -196,11 +196,12 @@ fn cell(answers: impl Iterator<Item = (u32, String)>) -> String {
 }
 
 fn compare_with_docs(name: &str, table: &str) {
+    const PAGE: &str = "docs/reference/memory-tables.md";
     static FILE: Mutex<()> = Mutex::new(());
     let _alone = FILE.lock();
-    let (file, marker) = (path("docs/memory.md"), format!("<!-- {name} -->\n"));
+    let (file, marker) = (path(PAGE), format!("<!-- {name} -->\n"));
     let text = fs::read_to_string(&file).unwrap();
-    let start = text.find(&marker).unwrap_or_else(|| panic!("docs/memory.md lacks {marker}")) + marker.len();
+    let start = text.find(&marker).unwrap_or_else(|| panic!("{PAGE} lacks {marker}")) + marker.len();
     let end = start
         + text[start..]
             .split_inclusive('\n')
@@ -220,7 +221,7 @@ fn compare_with_docs(name: &str, table: &str) {
     } else {
         assert!(
             documented == answers_in(table),
-            "for these releases docs/memory.md should say, after {marker}{table}"
+            "for these releases {PAGE} should say, after {marker}{table}"
         );
     }
 }

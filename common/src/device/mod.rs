@@ -1,7 +1,7 @@
 //! A device's life, images, launches and queues.
 //!
 //! A [`DeviceList`] has a [`Slot`] for each device that libgomp is shown. Each time that libgomp opens
-//! one, the slot gets a new [`Device`]. `docs/architecture.md` gives the order of the locks.
+//! one, the slot gets a new [`Device`]. `docs/internals/architecture.md` gives the order of the locks.
 
 mod advice;
 mod host_memory;

@@ -101,7 +101,8 @@ part_programs() {
     done
 }
 
-# probe_memory PROGRAM. Its answers depend on the GPU, so they are recorded; docs/memory.md says what to expect.
+# probe_memory PROGRAM. Its answers depend on the GPU, so they are recorded;
+# docs/reference/memory-tables.md says what to expect.
 probe_memory() {
     local plugins answer shares=''
     local -x GOMP_RUNTIME_USM=enabled GOMPX_USM_MAPS=copy GOMPX_LOWLAT_POOL=max

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# The parts that take times. docs/performance.md has the targets.
+# The parts that take times. docs/internals/performance.md has the targets.
 
 # The most that a benchmark spends on further rounds. It always begins one.
 repeat_seconds=200

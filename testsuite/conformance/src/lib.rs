@@ -1,4 +1,4 @@
-//! Runs GCC's libgomp testsuite through gompx's plugins and GCC's own. See `docs/conformance.md`.
+//! Runs GCC's libgomp testsuite through gompx's plugins and GCC's own. See `docs/internals/conformance.md`.
 
 pub mod catalog;
 pub mod compare;

@@ -1,4 +1,4 @@
-//! Pinned and managed memory, beyond the matrix of docs/memory.md.
+//! Pinned and managed memory, beyond the matrix of docs/reference/memory-tables.md.
 
 use gompx_testsuite::{Build, Plugins, Run, Vendor};
 

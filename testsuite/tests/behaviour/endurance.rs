@@ -57,7 +57,7 @@ fn exit_does_not_wait_for_a_nowait_kernel() {
     lifetime("exit-during-nowait").for_each(|outcome| _ = outcome.exited(7));
 }
 
-/// `GOMPX_TEST_REGIONS=1000000` gives the figures in `docs/robustness.md`.
+/// `GOMPX_TEST_REGIONS=1000000` gives the figures in `docs/internals/robustness.md`.
 #[test]
 fn memory_stays_flat_over_many_regions() {
     // The smallest leak, 32 bytes for each of the deferred regions, would be twice the allowance.

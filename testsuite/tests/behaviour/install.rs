@@ -95,6 +95,8 @@ fn an_installed_tree_can_be_moved_and_removed() {
         "lib/pkgconfig/gompx.pc",
         "share/bash-completion/completions/gompx",
         "share/doc/gompx/LICENSE-MIT",
+        "share/doc/gompx/docs/getting-started.md",
+        "share/doc/gompx/docs/reference/output.md",
         "share/man/man1/gompx.1",
         concat!("share/modulefiles/gompx/", env!("CARGO_PKG_VERSION")),
     ] {

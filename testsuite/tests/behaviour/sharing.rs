@@ -1,4 +1,4 @@
-//! Shared memory, beyond the matrix of docs/memory.md.
+//! Shared memory, beyond the matrix of docs/reference/memory-tables.md.
 
 use gompx_testsuite::{Build, Plugins, Program, Run, Vendor, path};
 

@@ -2,7 +2,7 @@
 //! status that is not zero.
 //!
 //! `make test` fails one call of each function. `GOMPX_TEST_SWEEP=all` fails every call, alone and with
-//! all that follow it, and prints the figures in `docs/robustness.md`.
+//! all that follow it, and prints the figures in `docs/internals/robustness.md`.
 
 use std::collections::BTreeMap;
 use std::env;

@@ -21,7 +21,7 @@ enum Command {
     Run(run::Options),
     /// Run tests under the checker; fails on an error that is not known to be true
     Check(check::Options),
-    /// Rewrite the table in docs/conformance.md from the runs made here
+    /// Rewrite the table in docs/internals/conformance-results.md from the runs made here
     Table,
     /// Build the tests that only need to exit with 0, and print a line for each: name, program, variables
     Portable(portable::Options),
@@ -48,14 +48,14 @@ fn summaries() -> PathBuf {
 }
 
 fn rewrite_table() -> Result<()> {
+    const PAGE: &str = "docs/internals/conformance-results.md";
     const START: &str = "<!-- results -->\n";
     const END: &str = "<!-- end -->\n";
     let summaries = Summary::load_all(&summaries());
     ensure!(!summaries.is_empty(), "there are no results yet; 'make conformance' makes them");
-    let file = path("docs/conformance.md");
-    let page = fs::read_to_string(&file).context("docs/conformance.md")?;
+    let file = path(PAGE);
+    let page = fs::read_to_string(&file).context(PAGE)?;
     let parts = page.split_once(START).and_then(|(before, rest)| Some((before, rest.split_once(END)?.1)));
-    let (before, after) = parts.with_context(|| format!("docs/conformance.md lacks {START:?} or {END:?}"))?;
-    fs::write(file, [before, START, &summary::table(summaries), END, after].concat())
-        .context("docs/conformance.md")
+    let (before, after) = parts.with_context(|| format!("{PAGE} lacks {START:?} or {END:?}"))?;
+    fs::write(file, [before, START, &summary::table(summaries), END, after].concat()).context(PAGE)
 }
