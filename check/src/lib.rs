@@ -22,7 +22,7 @@ use gompx_check_door as door;
 use gompx_sim_core::check;
 
 /// The unit in which a kernel's accesses are recorded.
-const PAGE: u64 = 1024;
+const PAGE: u64 = 2048;
 
 #[unsafe(export_name = "gompx_check_gpus")]
 extern "C" fn door_for_gpus(fingerprint: u64, checker: &mut Option<&'static dyn check::Checker>) {

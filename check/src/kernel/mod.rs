@@ -5,20 +5,19 @@
 mod page;
 mod report;
 mod sites;
-
-use std::sync::Arc;
+mod values;
 
 use gompx_sim_core::check::{
     self, Access, Gpu, LANE_MEMORY, LaneUse, Operation, TEAM_MEMORY, Taint, Thread, lanes_in,
 };
 use gompx_sim_core::fault::KernelFault;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use self::page::{Page, Undefined};
+use self::page::Page;
 use self::sites::Sites;
+use self::values::{Event, Values};
 use crate::PAGE;
 use crate::findings::Finding;
-use crate::memory::{Area, Block, Data, State};
 use crate::races::{Cell, Clocks, Kind, NO_LANE};
 use crate::regions::Region;
 
@@ -38,191 +37,82 @@ pub struct Kernel {
     harmless_races: Vec<(Finding, String)>,
 }
 
-/// What the check of values needs besides a page.
-#[derive(Default)]
-struct Values {
-    origins: Vec<Origin>,
-    /// By the load, and the start of the data that it reads.
-    origin_numbers: FxHashMap<(u16, u64), u16>,
-    events: Vec<Event>,
-    seen: FxHashSet<(u8, u16, u64)>,
-}
-
-/// A load that gave an undefined value.
-struct Origin {
-    site: u16,
-    address: u64,
-    /// `None` between the data of a block.
-    data: Option<Arc<Data>>,
-}
-
-enum Event {
-    Used {
-        origin: u16,
-    },
-    /// An undefined value has been stored in the program's data as it is.
-    Moved {
-        origin: u16,
-        to: Arc<Data>,
-    },
-    Stale {
-        site: u16,
-        address: u64,
-        data: Arc<Data>,
-    },
-    WroteBetweenData {
-        site: u16,
-        address: u64,
-    },
-    Race {
-        address: u64,
-        old: Cell,
-        new: Cell,
-    },
-}
-
-impl Values {
-    /// Each thing is said once. The key is the kind of event, an instruction or an origin, and what else matters.
-    #[cold]
-    fn raise(&mut self, key: (u8, u16, u64), event: impl FnOnce() -> Event) {
-        if self.seen.insert(key) {
-            self.events.push(event());
-        }
-    }
-
-    fn used(&mut self, origin: u16) {
-        self.raise((0, origin, 0), || Event::Used { origin });
-    }
-
-    #[cold]
-    fn origin(&mut self, site: u16, address: u64, data: Option<&Arc<Data>>) -> Option<Undefined> {
-        let next = u16::try_from(self.origins.len()).ok()?;
-        let number =
-            self.origin_numbers.entry((site, data.map_or(0, |it| it.range.start))).or_insert_with(|| {
-                self.origins.push(Origin { site, address, data: data.cloned() });
-                next
-            });
-        Some((*number, false))
-    }
-
-    #[inline(always)]
-    fn load(
-        &mut self,
-        page: &mut Page,
-        site: u16,
-        address: u64,
-        size: u64,
-        gpu: &mut dyn Gpu,
-    ) -> Option<Undefined> {
-        let part = page.part(address);
-        let part = &mut page.parts[part];
-        match &part.area {
-            Area::Data(data) => {
-                let states = data.states().get(address, size);
-                if states.has(State::Written) {
-                    data.note_read();
-                } else if !states.is_defined() {
-                    return self.origin(site, address, Some(data));
-                } else if *part.host_has_changed.get_or_insert_with(|| data.host_has_changed(&part.range)) {
-                    self.check_staleness(data, site, address, size, gpu);
-                }
-                None
-            }
-            Area::BetweenData(block) if is_a_gap(block.as_deref(), address, size) => {
-                self.origin(site, address, None)
-            }
-            Area::BetweenData(_) => None,
-            Area::Other => page.spilled(address, size),
-        }
-    }
-
-    #[cold]
-    fn check_staleness(&mut self, data: &Arc<Data>, site: u16, address: u64, size: u64, gpu: &mut dyn Gpu) {
-        let key = (1, site, data.range.start);
-        if !self.seen.contains(&key) {
-            let word =
-                gpu.load(address / 8 * 8, 8).or_else(|| Some(gpu.load(address, size)? << (address % 8 * 8)));
-            if word.is_some_and(|word| data.is_stale(address, size, word)) {
-                self.raise(key, || Event::Stale { site, address, data: data.clone() });
-            }
-        }
-    }
-
-    /// `store` is its number among the kernel's accesses, and its instruction.
-    #[inline(always)]
-    fn store(
-        &mut self,
-        page: &mut Page,
-        store: (u64, u16),
-        address: u64,
-        size: u64,
-        changes: bool,
-        taint: Option<Undefined>,
-    ) {
-        let (part, site) = (page.part(address), store.1);
-        let part = &mut page.parts[part];
-        match (&part.area, taint) {
-            (Area::Data(data), Some((origin, false))) if self.origins[usize::from(origin)].data.is_some() => {
-                data.states().set(address, size, State::Undefined);
-                self.raise((2, origin, data.range.start), || Event::Moved { origin, to: data.clone() });
-            }
-            (Area::Data(data), _) => {
-                taint.inspect(|&(origin, _)| self.used(origin));
-                data.states().set(address, size, State::Written);
-                if changes {
-                    data.set_unread(true);
-                    part.last_store = Some(store);
-                }
-            }
-            (Area::BetweenData(block), _) if is_a_gap(block.as_deref(), address, size) => {
-                self.raise((3, site, 0), || Event::WroteBetweenData { site, address });
-            }
-            (Area::BetweenData(_), _) => {}
-            (Area::Other, _) => page.spill(address, size, taint),
-        }
-    }
-}
-
 impl Kernel {
     pub fn new(region: Option<Region>) -> Self {
         let (pages, team_pages, clocks, sites, values) = Default::default();
         Self { region, pages, team_pages, clocks, sites, accesses: 0, values, harmless_races: Vec::new() }
     }
+}
 
-    /// Goes through an access in aligned pieces. `check` gets the page, the lane, the address and the size.
+/// Neighbouring lanes at neighbouring elements in one page, or else an aligned piece of one lane's access.
+#[derive(Clone, Copy)]
+struct Run {
+    lane: usize,
+    count: usize,
+    address: u64,
+    size: u64,
+}
+
+impl Run {
+    /// The lanes of a store's run all change memory, or none does.
     #[inline(always)]
-    fn for_each_piece(
-        pages: &mut FxHashMap<u64, Box<Page>>,
-        team_pages: &mut FxHashMap<u64, Vec<u64>>,
-        access: &Access,
-        mut check: impl FnMut(&mut Page, usize, u64, u64),
-    ) {
-        let mut current: Option<(u64, &mut Page)> = None;
-        for lane in lanes_in(access.lanes) {
-            let start = own_address(access.addresses[lane], access.thread, lane);
-            let size = 1 << (start | access.size).trailing_zeros();
-            let mut address = start;
-            while address < start + access.size {
-                let number = address / PAGE;
-                let page = match current.take() {
-                    Some((same, page)) if same == number => page,
-                    _ => pages.entry(number).or_insert_with(|| {
-                        if address >= TEAM_MEMORY {
-                            team_pages.entry(access.thread.team).or_default().push(number);
-                        }
-                        Box::default()
-                    }),
-                };
-                check(page, lane, address, size);
-                (current, address) = (Some((number, page)), address + size);
-            }
+    fn first_of(access: &Access, lanes: u64) -> Self {
+        let lane = lanes.trailing_zeros() as usize;
+        let address = own_address(access.addresses[lane], access.thread, lane);
+        let size = 1 << (address | access.size).trailing_zeros();
+        let mut count = 1;
+        let next_is_a_neighbour = || access.addresses[lane + 1] == access.addresses[lane] + size;
+        if lanes >> lane & 2 != 0 && size == access.size && address < LANE_MEMORY && next_is_a_neighbour() {
+            let alike = if access.changes >> lane & 1 == 1 { access.changes } else { !access.changes };
+            let most = ((lanes & alike) >> lane)
+                .trailing_ones()
+                .min(((PAGE - address % PAGE) >> size.ilog2()) as u32);
+            let addresses = &access.addresses[lane..][..most as usize];
+            // Without branches, so that it vectorises.
+            let strays = addresses
+                .iter()
+                .zip(&addresses[1..])
+                .fold(0, |strays, (at, next)| strays | (at.wrapping_add(size) ^ next));
+            count = match strays {
+                0 => addresses.len(),
+                _ => 1 + addresses.windows(2).take_while(|pair| pair[0] + size == pair[1]).count(),
+            };
         }
+        Self { lane, count, address, size }
+    }
+
+    fn elements(self) -> impl Iterator<Item = (usize, u64)> {
+        (0..self.count).map(move |step| (self.lane + step, self.address + step as u64 * self.size))
     }
 }
 
-#[inline]
-fn is_a_gap(block: Option<&Block>, address: u64, size: u64) -> bool {
-    block.is_none_or(|block| !block.states().get(address, size).is_defined())
+#[inline(always)]
+fn for_each_run(
+    pages: &mut FxHashMap<u64, Box<Page>>,
+    team_pages: &mut FxHashMap<u64, Vec<u64>>,
+    access: &Access,
+    mut check: impl FnMut(&mut Page, Run),
+) {
+    let (mut lanes, mut current): (_, Option<(u64, &mut Page)>) = (access.lanes, None);
+    while lanes != 0 {
+        let mut run = Run::first_of(access, lanes);
+        lanes &= !(u64::MAX >> (64 - run.count) << run.lane);
+        let end = run.address + access.size;
+        while run.address < end {
+            let number = run.address / PAGE;
+            let page = match current.take() {
+                Some((same, page)) if same == number => page,
+                _ => pages.entry(number).or_insert_with(|| {
+                    if run.address >= TEAM_MEMORY {
+                        team_pages.entry(access.thread.team).or_default().push(number);
+                    }
+                    Box::default()
+                }),
+            };
+            check(page, run);
+            (current, run.address) = (Some((number, page)), run.address + run.size);
+        }
+    }
 }
 
 /// Gives each team's and each lane's memory addresses of its own.
@@ -247,29 +137,40 @@ impl check::Kernel for Kernel {
         *accesses += 1;
 
         let (now, store) = (clocks.now(thread), (*accesses, site));
-        let (mut loaded, mut defined_lanes, mut may_acquire) = (None::<Taint>, 0, false);
-        Self::for_each_piece(pages, team_pages, access, |page, lane, address, size| {
-            let changes = access.changes >> lane & 1 == 1;
-            if access.operation != Operation::Store {
-                match values.load(page, site, address, size, gpu) {
-                    Some((origin, _)) if access.operation == Operation::Update => values.used(origin),
-                    Some((origin, is_computed)) => {
-                        let new = Taint { lanes: 1 << lane, origin: origin.into(), is_computed };
-                        loaded = Taint::either(loaded, Some(new));
+        let (mut loaded, mut may_acquire) = (None::<Taint>, false);
+        // A lane's value is undefined only if all its pieces are.
+        let mut defined_lanes = 0;
+        for_each_run(pages, team_pages, access, |page, run @ Run { lane, count, address, size }| {
+            let (changes, bytes) = (access.changes >> lane & 1 == 1, address..address + count as u64 * size);
+            if access.operation != Operation::Store
+                && !(count > 1 && Values::loads_plainly(page, bytes.clone()))
+            {
+                for (lane, address) in run.elements() {
+                    match values.load(page, site, address, size, gpu) {
+                        Some((origin, _)) if access.operation == Operation::Update => values.used(origin),
+                        Some((origin, is_computed)) => {
+                            let new = Taint { lanes: 1 << lane, origin: origin.into(), is_computed };
+                            loaded = Taint::either(loaded, Some(new));
+                        }
+                        None => defined_lanes |= 1 << lane,
                     }
-                    None => defined_lanes |= 1 << lane,
                 }
             }
-            if access.operation != Operation::Load {
-                let taint = access.taint.and_then(|it| it.within(1 << lane));
-                values.store(
-                    page,
-                    store,
-                    address,
-                    size,
-                    changes,
-                    taint.map(|it| (it.origin as u16, it.is_computed)),
-                );
+            let is_plain = count > 1 && access.taint.is_none();
+            if access.operation != Operation::Load
+                && !(is_plain && Values::stores_plainly(page, store, bytes, changes))
+            {
+                for (lane, address) in run.elements() {
+                    let taint = access.taint.and_then(|it| it.within(1 << lane));
+                    values.store(
+                        page,
+                        store,
+                        address,
+                        size,
+                        changes,
+                        taint.map(|it| (it.origin as u16, it.is_computed)),
+                    );
+                }
             }
             let Some(now) = now.as_ref().filter(|_| address < LANE_MEMORY) else { return };
             let kind = match access.operation {
@@ -280,9 +181,13 @@ impl check::Kernel for Kernel {
             };
             let lane = if access.lane_use == LaneUse::Iterations { lane as u8 } else { NO_LANE };
             let new = Cell { segment: now.segment, site, lane, kind };
-            page.races.access(address % PAGE, size, new, now, |old| {
+            page.races.access(address % PAGE, size, count, new, now, |offset, old, new| {
                 let how = u64::from(old.site) << 8 | (old.kind as u64) << 4 | kind as u64;
-                values.raise((4, site, how), || Event::Race { address, old, new });
+                values.raise((4, site, how), || Event::Race {
+                    address: address / PAGE * PAGE + offset,
+                    old,
+                    new,
+                });
             });
             page.has_released |= kind == Kind::Atomic;
             may_acquire |= page.has_released && matches!(kind, Kind::Read | Kind::Atomic);

@@ -51,6 +51,10 @@ impl Page {
         self.parts.len() - 1
     }
 
+    pub fn has_spills(&self) -> bool {
+        self.spilled.is_some()
+    }
+
     #[inline(always)]
     pub fn spilled(&self, address: u64, size: u64) -> Option<Undefined> {
         let bytes = &self.spilled.as_ref()?[(address % PAGE) as usize..][..size as usize];

@@ -8,8 +8,9 @@ use gompx_sim_core::check::{Gpu, TEAM_MEMORY};
 use gompx_sim_core::fault::KernelFault;
 use gompx_sim_core::memory::Access;
 
+use super::Kernel;
 use super::sites::{self, is_the_programs};
-use super::{Event, Kernel, Origin};
+use super::values::{Event, Origin};
 use crate::findings::{Construct, Finding, Kind, Location, Note, Severity};
 use crate::memory::{self, Area, Data, State, Writer};
 use crate::queues::{Footprint, Use};

@@ -68,12 +68,39 @@ impl States {
         }
     }
 
+    #[inline]
     pub fn fill(&self, range: Range<u64>, state: State) {
-        pieces(range).for_each(|(address, size)| self.set(address, size, state));
+        let (ends, words) = self.split(range);
+        ends.for_each(|(address, size)| self.set(address, size, state));
+        words.iter().for_each(|word| word.store(EACH_BYTE * state as u64, Relaxed));
+    }
+
+    /// The states that are in a range, unless a byte of it is undefined.
+    #[inline]
+    pub fn if_all_defined(&self, range: Range<u64>) -> Option<Word> {
+        let (ends, words) = self.split(range);
+        let ends = ends.map(|(address, size)| (self.get(address, size).0, !mask(address, size)));
+        let words = ends.chain(words.iter().map(|word| (word.load(Relaxed), 0)));
+        let (any, all) = words.fold((0, EACH_BYTE), |(any, all), (word, outside)| {
+            (any | word, all & (word >> 1 | word >> 2 | outside))
+        });
+        (all == EACH_BYTE).then_some(Word(any))
+    }
+
+    /// The parts of words at the ends of a range, and the whole words between them.
+    #[inline(always)]
+    fn split(&self, range: Range<u64>) -> (impl Iterator<Item = (u64, u64)>, &[AtomicU64]) {
+        let first = range.start.next_multiple_of(8).min(range.end);
+        let last = (range.end / 8 * 8).max(first);
+        let ends = [(range.start, first - range.start), (last, range.end - last)];
+        let words = &self.words[(first / 8 - self.first_word) as usize..][..((last - first) / 8) as usize];
+        (ends.into_iter().filter(|&(_, size)| size > 0), words)
     }
 
     pub fn any(&self, range: Range<u64>, state: State) -> bool {
-        pieces(range).any(|(address, size)| self.get(address, size).has(state))
+        let (mut ends, words) = self.split(range);
+        ends.any(|(address, size)| self.get(address, size).has(state))
+            || words.iter().any(|word| Word(word.load(Relaxed)).has(state))
     }
 
     /// The runs of bytes that are not defined.
@@ -105,12 +132,6 @@ fn mask(address: u64, size: u64) -> u64 {
     u64::MAX >> (64 - 8 * size) << (address % 8 * 8)
 }
 
-/// The part of a range that is in each word.
-fn pieces(range: Range<u64>) -> impl Iterator<Item = (u64, u64)> {
-    let starts = std::iter::successors(Some(range.start), |at| Some(at / 8 * 8 + 8));
-    starts.take_while(move |&at| at < range.end).map(move |at| (at, (8 - at % 8).min(range.end - at)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -124,6 +145,10 @@ mod tests {
         assert_eq!(
             Vec::from_iter(states.undefined(1003..1099)),
             [1003..1005, 1016..1018, 1041..1072, 1080..1099]
+        );
+        assert_eq!(
+            [1005..1016, 1005..1017, 1073..1075].map(|it| states.if_all_defined(it).is_some()),
+            [true, false, true]
         );
         assert!(states.any(1079..1090, State::Written) && !states.any(1003..1072, State::Written));
     }

@@ -50,11 +50,42 @@ impl Cell {
     }
 }
 
+/// A cell or none in a word, so that runs of them are compared and written quickly.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Packed(u64);
+
+impl Packed {
+    const NONE: Self = Self(0);
+
+    #[inline(always)]
+    fn new(Cell { segment, site, lane, kind }: Cell) -> Self {
+        Self(u64::from(segment.get()) | u64::from(site) << 32 | (kind as u64) << 48 | u64::from(lane) << 56)
+    }
+
+    #[inline(always)]
+    fn get(self) -> Option<Cell> {
+        let kind = [Kind::Read, Kind::Atomic, Kind::Rewrite, Kind::Write][(self.0 >> 48) as usize % 4];
+        Some(Cell {
+            segment: Segment::new(self.0 as u32)?,
+            site: (self.0 >> 32) as u16,
+            lane: (self.0 >> 56) as u8,
+            kind,
+        })
+    }
+
+    /// This one, and then the same for each following lane.
+    #[inline(always)]
+    fn run(self) -> impl Iterator<Item = Self> {
+        let step = u64::from(self.get().is_some_and(|it| it.lane != NO_LANE)) << 56;
+        std::iter::successors(Some(self), move |cell| Some(Self(cell.0.wrapping_add(step))))
+    }
+}
+
 /// Each layer has a cell for each unit. Units are as large as the narrowest access has been, and a layer is
 /// added only when one is needed. So most arrays take one cell for each element.
 pub struct Shadow {
     unit_log2: u32,
-    cells: Vec<Option<Cell>>,
+    cells: Vec<Packed>,
 }
 
 impl Default for Shadow {
@@ -64,74 +95,106 @@ impl Default for Shadow {
 }
 
 impl Shadow {
-    /// Records an aligned access, and gives `race` each earlier one that it races with.
+    /// Records the aligned accesses of `count` neighbouring lanes to neighbouring elements. `race` gets the offset
+    /// and the two accesses of a race, though not of each in a run that are alike.
     #[inline(always)]
-    pub fn access(&mut self, offset: u64, size: u64, new: Cell, now: &Now, mut race: impl FnMut(Cell)) {
+    pub fn access(
+        &mut self,
+        offset: u64,
+        size: u64,
+        count: usize,
+        new: Cell,
+        now: &Now,
+        mut race: impl FnMut(u64, Cell, Cell),
+    ) {
         if size >> self.unit_log2 == 0 {
             self.split(size.ilog2());
         }
-        for unit in offset >> self.unit_log2..(offset + size) >> self.unit_log2 {
-            let (unit, units) = (unit as usize, self.units());
-            if self.cells.len() == units {
-                let cell = &mut self.cells[unit];
-                let is_simple = |old: Cell| {
-                    (old.segment, old.lane) == (new.segment, new.lane)
-                        && (old.kind == new.kind || old.kind == Kind::Read)
-                };
-                if cell.is_none_or(is_simple) {
-                    *cell = Some(new);
-                    continue;
+        let (first, width) = ((offset >> self.unit_log2) as usize, (size >> self.unit_log2) as usize);
+        let mut unit = first;
+        while unit < first + count * width {
+            let lane = if new.lane == NO_LANE { NO_LANE } else { new.lane + ((unit - first) / width) as u8 };
+            let left = if width == 1 || lane == NO_LANE { first + count * width - unit } else { 1 };
+            // Where each layer goes on as it starts, every unit comes out as the first does.
+            let alike = if left == 1 { 1 } else { self.regular_cells(unit, left) };
+            self.compare(unit, Cell { lane, ..new }, now, &mut race);
+            if alike > 1 {
+                for layer in self.cells.chunks_exact_mut(PAGE as usize >> self.unit_log2) {
+                    let run = layer[unit].run();
+                    layer[unit..][..alike].iter_mut().zip(run).for_each(|(cell, new)| *cell = new);
                 }
             }
-            self.compare(unit, new, now, &mut race);
+            unit += alike;
         }
     }
 
-    fn compare(&mut self, unit: usize, mut new: Cell, now: &Now, race: &mut dyn FnMut(Cell)) {
-        let units = self.units();
+    #[inline(always)]
+    fn regular_cells(&self, unit: usize, most: usize) -> usize {
+        self.cells.chunks_exact(self.units()).fold(most, |most, layer| {
+            let pairs = || layer[unit..][..most].iter().zip(layer[unit].run());
+            // Without branches first, so that it vectorises.
+            match pairs().fold(0, |differences, (cell, regular)| differences | (cell.0 ^ regular.0)) {
+                0 => most,
+                _ => pairs().take_while(|&(&cell, regular)| cell == regular).count(),
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn compare(&mut self, unit: usize, mut new: Cell, now: &Now, race: &mut impl FnMut(u64, Cell, Cell)) {
+        let (units, given) = (self.units(), new);
         let (mut free, mut readers, mut is_kept) = (None, [None; 2], true);
-        for at in (unit..self.cells.len()).step_by(units) {
-            let Some(old) = &mut self.cells[at] else {
-                free = free.or(Some(at));
-                continue;
-            };
-            let is_ordered = new.is_ordered_after(*old, now);
-            if !is_ordered && (old.kind.is_plain_write() || new.kind.is_plain_write()) {
-                race(*old);
-                // Whoever reads it now gets the same value from either write.
-                if (old.kind, new.kind) == (Kind::Write, Kind::Rewrite) {
-                    old.kind = Kind::Rewrite;
+        let mut at = unit;
+        while let Some(cell) = self.cells.get_mut(at) {
+            match cell.get() {
+                None => free = free.or(Some(at)),
+                Some(old) => {
+                    let (is_ordered, repeats) = (
+                        new.is_ordered_after(old, now),
+                        (old.kind, new.kind) == (Kind::Write, Kind::Rewrite),
+                    );
+                    if !is_ordered && (old.kind.is_plain_write() || new.kind.is_plain_write()) {
+                        race((unit as u64) << self.unit_log2, old, given);
+                        // Whoever reads it now gets the same value from either write.
+                        if repeats {
+                            *cell = Packed::new(Cell { kind: Kind::Rewrite, ..old });
+                        }
+                    }
+                    if is_ordered && (new.kind.is_plain_write() || !old.kind.is_plain_write()) {
+                        new.kind = if repeats { Kind::Write } else { new.kind };
+                        (*cell, free) = (Packed::NONE, free.or(Some(at)));
+                    } else if !old.kind.is_plain_write() {
+                        // Another lane of this thread has read it, and is later.
+                        is_kept &= new.kind.is_plain_write() || !now.is_one_thread(old.segment, new.segment);
+                        readers = [readers[0].or(Some(at)), readers[0].map(|_| at)];
+                    }
                 }
             }
-            if is_ordered && (new.kind.is_plain_write() || !old.kind.is_plain_write()) {
-                if (old.kind, new.kind) == (Kind::Write, Kind::Rewrite) {
-                    new.kind = Kind::Write;
-                }
-                (self.cells[at], free) = (None, free.or(Some(at)));
-            } else if !old.kind.is_plain_write() {
-                // Another lane of this thread has read it, and is later.
-                is_kept &= new.kind.is_plain_write() || !now.is_one_thread(old.segment, new.segment);
-                readers = [readers[0].or(Some(at)), readers[0].map(|_| at)];
-            }
+            at += units;
         }
         let at = match (readers, free) {
             _ if !is_kept => return,
             ([_, Some(second)], _) if !new.kind.is_plain_write() => second,
             (_, Some(free)) => free,
             _ if self.cells.len() < MAX_LAYERS * units => {
-                self.cells.reserve_exact(units);
-                self.cells.resize(self.cells.len() + units, None);
-                self.cells.len() - units + unit
+                self.add_layer();
+                at
             }
             // A race has been reported here.
             _ => unit,
         };
-        self.cells[at] = Some(new);
+        self.cells[at] = Packed::new(new);
     }
 
     #[inline(always)]
     fn units(&self) -> usize {
         PAGE as usize >> self.unit_log2
+    }
+
+    #[cold]
+    fn add_layer(&mut self) {
+        self.cells.reserve_exact(self.units());
+        self.cells.resize(self.cells.len() + self.units(), Packed::NONE);
     }
 
     #[cold]
@@ -144,12 +207,15 @@ impl Shadow {
 
     /// Each access that is remembered, with its offsets in the page.
     pub fn accesses(&self) -> impl Iterator<Item = (Range<u64>, Kind)> {
-        let runs = self.cells.chunks(self.units()).flat_map(|layer| {
-            let runs = layer.chunk_by(|one, next| one.map(|it| it.kind) == next.map(|it| it.kind));
-            runs.scan(0, |end, run| Some((std::mem::replace(end, *end + run.len() as u64)..*end, run[0])))
+        let kind = |cell: &Packed| cell.get().map(|it| it.kind);
+        let runs = self.cells.chunks(self.units()).flat_map(move |layer| {
+            let runs = layer.chunk_by(move |one, next| kind(one) == kind(next));
+            runs.scan(0, move |end, run| {
+                Some((std::mem::replace(end, *end + run.len() as u64)..*end, kind(&run[0])))
+            })
         });
-        runs.filter_map(|(units, cell)| {
-            Some((units.start << self.unit_log2..units.end << self.unit_log2, cell?.kind))
+        runs.filter_map(|(units, kind)| {
+            Some((units.start << self.unit_log2..units.end << self.unit_log2, kind?))
         })
     }
 }

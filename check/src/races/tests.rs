@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use gompx_sim_core::check::{LaneUse, Thread};
 
 use super::*;
@@ -31,7 +33,7 @@ impl Kernel {
         let (now, mut races) = (self.clocks.now(thread).unwrap(), Vec::new());
         for &(lane, offset) in lanes {
             let cell = Cell { segment: now.segment, site, lane, kind };
-            self.shadow.access(offset, size, cell, &now, |old| races.push(old.kind));
+            self.shadow.access(offset, size, 1, cell, &now, |_, old, _| races.push(old.kind));
         }
         races
     }
@@ -110,4 +112,33 @@ fn one_trip_of_a_simd_loop_follows_the_last() {
     let mut kernel = Kernel::default();
     kernel.in_lanes(A, Kind::Write, 1, &[(0, 0), (1, 8)], 8);
     assert_eq!(kernel.in_lanes(A, Kind::Write, 1, &[(0, 8), (1, 16)], 8), []);
+}
+
+#[test]
+fn a_run_of_lanes_finds_and_leaves_what_its_lanes_would_one_by_one() {
+    let mut rng = gompx_sim_core::Rng::with_seed(1);
+    for _ in 0..300 {
+        let (mut clocks, mut together, mut apart) = (Clocks::default(), Shadow::default(), Shadow::default());
+        for site in 0..12 {
+            let (thread, size) = ([A, A, B, OTHER_TEAM][rng.usize(..4)], [4, 8, 8][rng.usize(..3)]);
+            let kind = [Kind::Read, Kind::Read, Kind::Rewrite, Kind::Write][rng.usize(..4)];
+            let (offset, count, has_lanes) = (8 * rng.u64(..6), rng.usize(1..9), rng.bool());
+            clocks.step(thread, site % 5, if has_lanes { LaneUse::Iterations } else { LaneUse::Together });
+            let now = clocks.now(thread).unwrap();
+            let cell = |lane| Cell {
+                segment: now.segment,
+                site,
+                lane: if has_lanes { lane } else { NO_LANE },
+                kind,
+            };
+            let mut races = [BTreeSet::new(), BTreeSet::new()];
+            together.access(offset, size, count, cell(0), &now, |_, old, _| _ = races[0].insert(old.site));
+            for lane in 0..count as u8 {
+                let offset = offset + size * u64::from(lane);
+                apart.access(offset, size, 1, cell(lane), &now, |_, old, _| _ = races[1].insert(old.site));
+            }
+            assert_eq!(races[0], races[1]);
+            assert!(together.accesses().eq(apart.accesses()));
+        }
+    }
 }

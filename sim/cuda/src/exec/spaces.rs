@@ -138,6 +138,16 @@ pub fn checked_address(place: &Place, base: u64) -> u64 {
     }
 }
 
+#[inline(always)]
+pub fn checked_addresses(place: &Place, mut bases: Lanes, lanes: Mask) -> Lanes {
+    if global_size(place, &bases, lanes).is_some() {
+        bases.iter_mut().for_each(|base| *base = base.wrapping_add(place.offset));
+    } else {
+        lanes_of(lanes).for_each(|lane| bases[lane] = checked_address(place, bases[lane]));
+    }
+    bases
+}
+
 impl Spaces<'_> {
     /// The address, and the word that holds it unless it is in global memory.
     #[inline(always)]

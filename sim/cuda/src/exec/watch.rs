@@ -6,7 +6,7 @@ use gompx_sim_core::memory::View;
 
 use super::interpret::Interpreter;
 use super::kernel::Launch;
-use super::spaces::{checked_address, is_private};
+use super::spaces::{checked_address, checked_addresses, is_private};
 use super::{Mask, first_lane};
 use crate::isa::{Control, Exchange, Instruction, Op, Place, Reg, WARP_SIZE};
 use crate::ptx::Target;
@@ -172,7 +172,7 @@ impl Watch {
                 (&one, 1, first)
             }
             _ => {
-                each = registers.get_all(place.base).map(|base| checked_address(place, base));
+                each = checked_addresses(place, registers.get_all(place.base), active);
                 // Of lanes that load from one address, the lowest and the highest stand for all.
                 let ends = 1 << first | 1 << (WARP_SIZE as u32 - 1 - active.leading_zeros());
                 (&each, if common.is_some() && stored.is_none() { ends } else { active.into() }, 0)
@@ -180,13 +180,16 @@ impl Watch {
         };
         let (size, spaces) = (place.ty.size(), &mut warp.spaces);
         let changes = match stored {
-            Some((value, false)) => check::changes(
-                lanes,
-                addresses,
-                size,
-                |lane| registers.get(value, lane + shift),
-                |lane| spaces.load(place, registers.get(place.base, lane + shift), lane + shift).ok(),
-            ),
+            Some((value, false)) if lanes == 1 => {
+                let old = spaces.load(place, registers.get(place.base, shift), shift).ok();
+                check::changes(lanes, addresses, size, |_| registers.get(value, shift), |_| old)
+            }
+            Some((value, false)) => {
+                let (new, mut old) = (registers.get_all(value), [0; WARP_SIZE]);
+                let is_valid =
+                    spaces.load_each(place, &registers.get_all(place.base), active, &mut old).is_ok();
+                check::changes(lanes, addresses, size, |lane| new[lane], |lane| is_valid.then_some(old[lane]))
+            }
             _ => lanes,
         };
         let taint = stored.and_then(|(value, _)| registers.taints.get(value.0, lanes << shift));
