@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use gompx_check_door::{self as door, Checker, Mode, Order, Presence, Transfer};
 use gompx_common::base::log;
 use gompx_common::link::SiteKind;
+use gompx_source::Name;
 
 use crate::devices::Device;
 use crate::ledger::{self, Action, Outcome, Part, Release};
@@ -101,10 +102,27 @@ fn describe<T>(
         name_of: &|item| {
             let by_position =
                 || gompx_source::name_of_item(call.function, item.slot.filter(|_| call.function != 0)?);
-            source::variable(call, item.host.clone()).or_else(by_position)
+            source::variable(call, item.host.clone())
+                .or_else(by_position)
+                .or_else(|| by_elimination(call, outcomes, item.number))
         },
         block,
     })
+}
+
+/// The one section that the directive's text has, with the item's directions, and that no other item is.
+fn by_elimination(call: &Call, outcomes: &[Outcome], number: usize) -> Option<Name> {
+    let explicit =
+        || outcomes.iter().map(|it| &it.item).filter(|it| it.part == Part::Data && !it.is_implicit);
+    let directions = |it: &ledger::Item| (it.goes_to_device(), it.comes_from_device());
+    let own @ (to, from) = directions(explicit().find(|it| it.number == number)?);
+    let mut names = gompx_source::sections_in_clauses(call.caller.into(), to, from);
+    // A deep copy has thousands of items, which the text does not list.
+    for other in explicit().filter(|it| it.number != number && directions(it) == own).take(64) {
+        let known = source::variable(call, other.host.clone())?;
+        names.retain(|name| name.as_str() != known.as_str().rsplit("::").next().unwrap_or_default());
+    }
+    names.pop().filter(|_| names.is_empty())
 }
 
 fn item(call: &Call, outcome: &Outcome, has_slots: bool) -> Option<door::Item> {

@@ -51,6 +51,16 @@ pub fn name_of_item(region: usize, index: usize) -> Option<Name> {
     (!name.contains('.')).then(|| Name { text: name.into(), layout: None })
 }
 
+/// The arrays that a directive maps sections of, in the clauses that copy in just these directions. They come from
+/// its text alone, for when the optimiser has left [`name`] nothing to go by.
+pub fn sections_in_clauses(frame: Frame, to_device: bool, from_device: bool) -> Vec<Name> {
+    let process = Process::now();
+    let statement =
+        Call::new(&process, frame.into()).and_then(|call| Candidates::at(call.site)?.statement.as_ref());
+    let texts = statement.map(|it| it.sections(to_device, from_device)).unwrap_or_default();
+    texts.into_iter().map(|text| Name { text, layout: None }).collect()
+}
+
 /// The static variable that holds a host address, such as one in `declare target`.
 pub fn variable_at(address: usize) -> Option<Name> {
     static_variable(&Process::now(), &(address as u64..address as u64))

@@ -1,7 +1,7 @@
 //! The text of the directive or statement that makes a call.
 //!
 //! The file may have changed since it was compiled, and has not been preprocessed. So the text only
-//! chooses among names that the addresses bear out, and never gives one by itself.
+//! chooses among names that the addresses bear out, and gives one by itself only as a last resort.
 
 use std::fs;
 use std::ops::Range;
@@ -83,6 +83,27 @@ impl Statement {
         self.tokens[..self.own_tokens].iter().any(|it| it == name)
     }
 
+    /// What the clauses that copy in just these directions take sections of, such as `x` or `v.p`.
+    pub fn sections(&self, to_device: bool, from_device: bool) -> Vec<String> {
+        let (mut found, mut depth, mut directions, mut item) = (Vec::new(), 0_usize, None, String::new());
+        let own = &self.tokens[..self.own_tokens];
+        for (before, token) in own.iter().zip(own.iter().skip(1)) {
+            match (depth, token.as_str()) {
+                (0, "(") | (1, ":") => (directions, item) = (copies(before), String::new()),
+                (1, "(" | "[") if directions == Some((to_device, from_device)) => {
+                    found.push(std::mem::take(&mut item))
+                }
+                (1, ",") => item.clear(),
+                (1, "&" | "\\" | "omp" | "acc") => {}
+                (1, _) => item += token,
+                _ => {}
+            }
+            depth = (depth + usize::from("([".contains(token))).saturating_sub(")]".contains(token).into());
+        }
+        found.retain(|name| name.starts_with(|it: char| it.is_alphabetic() || it == '_'));
+        found
+    }
+
     /// How soon the statement or its region has this name, other than as a member.
     pub fn distance_to(&self, name: &str) -> Option<usize> {
         let is_member = |before: &[String]| match before {
@@ -111,6 +132,17 @@ impl Statement {
             Arithmetic { rest, variable }.sum()
         })
     }
+}
+
+/// Whether a clause or a map type copies to the device, and from it.
+fn copies(word: &str) -> Option<(bool, bool)> {
+    Some(match word.trim_start_matches("present_or_") {
+        "map" | "tofrom" | "copy" | "pcopy" => (true, true),
+        "to" | "copyin" | "pcopyin" => (true, false),
+        "from" | "copyout" | "pcopyout" => (false, true),
+        "alloc" | "create" | "pcreate" => (false, false),
+        _ => return None,
+    })
 }
 
 fn is_continued(line: &str, next: &str) -> bool {
@@ -192,6 +224,15 @@ mod tests {
             ["a", "b", "c", "d", "e"].map(|it| text.is_unset(it, 1, 3)),
             [true, false, true, false, false]
         );
+    }
+
+    #[test]
+    fn sections_are_listed_by_their_direction() {
+        let text = "#pragma omp target device(0) map(always, to: a[0:f(n)], s, v->p[:n][:m]) map(b[i:1]) \\\n map(from: c[:n])";
+        let statement = Statement::new(&Text::new(text, false), 1).unwrap();
+        let all = [(true, false), (true, true), (false, true), (false, false)]
+            .map(|(to, from)| statement.sections(to, from).join(" "));
+        assert_eq!(all, ["a v->p", "b", "c", ""]);
     }
 
     #[test]
