@@ -61,7 +61,7 @@ fn explain(
                     "a kernel {access}s {element} through a pointer to a device copy that has been freed"
                 ))
                 .notes(note),
-                "keep the data mapped for longer, or get or attach the pointer again after mapping it again",
+                "keep the data mapped for longer; a device pointer to it, or a mapped structure's, does not follow it to a new mapping",
             )
         }
         Why::HostMemory => {
@@ -74,21 +74,27 @@ fn explain(
                 (None, Some(name)) => format!("'{}'", name.element(address as usize)),
                 (None, None) => format!("host memory at {address:#x}"),
             };
-            let finding = not_mapped(format!("a kernel {access}s {what}, which is not mapped"));
-            match holder_of(object.start as u64..object.end as u64).filter(|_| pointer.is_none()) {
-                None => (finding, MAP_IT),
-                Some(holder) => {
-                    let at = holder.label.made_by.map(Construct::location).unwrap_or_default();
-                    let note = at.note(format!(
-                        "{} is mapped, but a pointer in it still leads to the host's data",
-                        holder.label
-                    ));
-                    (
-                        finding.notes([note]),
-                        "map that member's data as well, as in map(to: s, s.p[0:n]) or copyin(s, s%p)",
-                    )
-                }
-            }
+            let holder = holder_of(object.start as u64..object.end as u64).filter(|_| pointer.is_none());
+            let Some(holder) = holder else {
+                return Some((not_mapped(format!("a kernel {access}s {what}, which is not mapped")), MAP_IT));
+            };
+            let (label, at) =
+                (&holder.label, holder.label.made_by.map(Construct::location).unwrap_or_default());
+            let (note, cure) = if holder.range.end - holder.range.start == size_of::<usize>() as u64 {
+                (
+                    format!("the pointer {label} is copied to the device as it is"),
+                    "name its data in a clause of the kernel's own construct, as in map(p[0:n]) or present(p[0:n])",
+                )
+            } else {
+                (
+                    format!("{label} is mapped, but a pointer in it still leads to the host's data"),
+                    "map that member's data as well, as in map(to: s, s.p[0:n]) or copyin(s, s%p)",
+                )
+            };
+            (
+                not_mapped(format!("a kernel {access}s {what} at the host's address")).notes([at.note(note)]),
+                cure,
+            )
         }
         // libgomp 12 and 13 pass null for a pointer to data that is not mapped.
         Why::Null => {

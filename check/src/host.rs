@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use gompx_sim_core::memory::is_readable;
-use gompx_source::{Frame, object_at};
+use gompx_sim_core::memory::{Access, is_accessible, is_readable};
+use gompx_source::{Frame, is_mentioned, object_at};
 
 use crate::heap;
 
@@ -41,7 +41,14 @@ pub fn read(start: usize, bytes: &mut [u8]) -> bool {
 
 /// The heap block or variable that `section` starts or ends in, if that is known.
 pub fn object_of(frame: Frame, section: &Range<usize>) -> Option<Range<usize>> {
-    let at =
-        |address| heap::block_at(address).map(|it| it.range).or_else(|| Some(object_at(frame, address)?.0));
+    // GCC's own temporaries share stack slots with variables that are smaller.
+    let on_stack = |address| object_at(frame, address).filter(|(_, name)| is_mentioned(frame, name));
+    let variable = |address| Some(object_at(Frame::default(), address).or_else(|| on_stack(address))?.0);
+    let at = |address| heap::block_at(address).map(|it| it.range).or_else(|| variable(address));
     at(section.start).or_else(|| at(section.end - 1))
+}
+
+pub fn is_read_only(address: usize) -> bool {
+    let byte = address as u64..address as u64 + 1;
+    heap::block_at(address).is_none() && is_readable(byte.clone()) && !is_accessible(byte, Access::Write)
 }

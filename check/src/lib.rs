@@ -17,6 +17,7 @@ mod queues;
 mod races;
 mod regions;
 mod run;
+mod sections;
 
 use gompx_check_door as door;
 use gompx_sim_core::check;

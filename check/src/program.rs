@@ -8,11 +8,11 @@ use gompx_check_door::{self as door, Call, Item, Presence, Transfer};
 use gompx_common::link::SiteKind;
 use gompx_sim_core::process::lock;
 
-use crate::findings::{Construct, Finding, Kind, Severity};
+use crate::findings::{Construct, Finding, Kind};
 use crate::memory::{self, Arrival, Description, Label};
 use crate::queues::{self, Footprint, Use};
 use crate::regions::{self, NewData, Region};
-use crate::{host, run};
+use crate::{host, run, sections};
 
 /// The first values of the `declare target` variables, by their addresses.
 static DECLARED: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::new(BTreeMap::new());
@@ -44,9 +44,10 @@ impl door::Checker for Program {
         let has_work = call.device.is_some() && !matches!(call.kind, SiteKind::Wait | SiteKind::Test);
         let work = queues::issue(construct(call), call.is_openacc, &call.order, has_work);
         call.device?;
+        run::enter_call();
         let mut footprint = Footprint::default();
         for item in call.items.iter().filter(|item| !item.host.is_empty()) {
-            check_host_object(call, item);
+            sections::check(call, item);
             match item.presence {
                 Presence::Present => note_present(call, item, &mut footprint),
                 Presence::Absent if call.kind == SiteKind::Update && !call.is_openacc => {
@@ -77,7 +78,7 @@ impl door::Checker for Program {
     }
 
     fn end(&self, call: &Call, ticket: Option<usize>) {
-        run::expect_refusal(None);
+        call.device.inspect(|_| run::leave_call());
         ticket.filter(|_| call.order.queue.is_none()).into_iter().for_each(regions::forget);
         if let Some(block) = &call.block {
             let label = Label { name: None, number: 0, made_by: Some(construct(call)), host: None };
@@ -103,18 +104,18 @@ impl door::Checker for Program {
     }
 
     fn refuse(&self, call: &Call, message: &str, cure: &str) {
-        run::expect_refusal(Some((
+        run::expect_refusal(
             Finding::error(Kind::MapConflict, construct(call).location(), message),
             cure.into(),
-        )));
+        );
     }
 }
 
-fn construct(call: &Call) -> Construct {
+pub fn construct(call: &Call) -> Construct {
     Construct { name: call.name, code_address: call.code_address }
 }
 
-fn label(call: &Call, item: &Item) -> Label {
+pub fn label(call: &Call, item: &Item) -> Label {
     let (made_by, host) = (Some(construct(call)), Some(item.host.start));
     Label { name: (call.name_of)(item), number: item.number, made_by, host }
 }
@@ -178,39 +179,4 @@ fn report_ignored(call: &Call, item: &Item) {
     Finding::warning(Kind::IgnoredUpdate, by.location(), message)
         .about(label)
         .report("move the update inside the data region, or map the data for longer");
-}
-
-fn check_host_object(call: &Call, item: &Item) {
-    let (section, is_copied) = (&item.host, item.upload == Transfer::Made || item.download == Transfer::Made);
-    if item.presence != Presence::Created && !is_copied {
-        return;
-    }
-    let object = host::object_of(call.frame, section);
-    if object.as_ref().is_some_and(|it| it.start <= section.start && section.end <= it.end) {
-        return;
-    }
-    let would_crash = is_copied && !host::can_read(section);
-    let problem = match &object {
-        Some(object) if object.start > section.start => {
-            format!("starts {} bytes before the host's object", object.start - section.start)
-        }
-        Some(object) => format!(
-            "runs {} bytes past the end of the host's {}-byte object",
-            section.end - object.end,
-            object.len()
-        ),
-        None if would_crash => "is not all in the host's memory".into(),
-        None => return,
-    };
-    let label = label(call, item);
-    let message =
-        format!("{} has {} bytes, and {problem}", label.section(section.len() as u64), section.len());
-    // Without a copy, the host's addresses only name the device's memory.
-    let severity = if is_copied { Severity::Error } else { Severity::Warning };
-    let finding = Finding::new(severity, Kind::HostOverrun, construct(call).location(), message).about(label);
-    let cure = "correct the section; in C it is [first:length], in elements, and in Fortran (first:last)";
-    // A download would overwrite whatever follows the object.
-    if finding.report(cure) && (would_crash || item.download == Transfer::Made) {
-        run::stop();
-    }
 }

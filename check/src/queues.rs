@@ -200,6 +200,9 @@ fn report_race(label: &Label, offset: i64, mut pair: [(Issued, Use); 2]) {
     let are_two_queues = [&first, &second].iter().all(|it| matches!(it.queue, Some(Queue::OpenAcc { .. })));
     let severity = if are_two_queues { Severity::Error } else { Severity::Warning };
     let cure = match first.queue {
+        Some(Queue::Nowait) if first.by.location().is_in_fortran() => {
+            "add a 'taskwait' between them, or 'depend' to both; gfortran ignores it on a combined construct, so use a plain 'target'"
+        }
         Some(Queue::Nowait) => "add 'depend' clauses to both, or a 'taskwait' between them",
         _ => "add a 'wait' for the earlier queue, or put both on one queue",
     };

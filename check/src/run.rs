@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, Once};
 
 use gompx_check_door::{FIRST_PROCESS, Mode};
 use gompx_common::base::{fork, settings};
@@ -18,6 +18,8 @@ static OFFLOADER: AtomicU32 = AtomicU32::new(0);
 static HAS_BROKEN_OFF: AtomicBool = AtomicBool::new(false);
 /// Why libgomp should be ending the program. It counts only if the call does not return.
 static REFUSAL: Mutex<Option<(Finding, String)>> = Mutex::new(None);
+/// A program that exits during one is being ended by libgomp.
+static OPEN_CALLS: AtomicU32 = AtomicU32::new(0);
 pub static KERNELS: AtomicU64 = AtomicU64::new(0);
 
 unsafe extern "C" {
@@ -55,17 +57,36 @@ pub fn break_off() {
     HAS_BROKEN_OFF.store(true, Relaxed);
 }
 
-pub fn expect_refusal(refusal: Option<(Finding, String)>) {
-    *lock(&REFUSAL) = refusal;
+pub fn expect_refusal(finding: Finding, cure: String) {
+    *lock(&REFUSAL) = Some((finding, cure));
+}
+
+/// A device is open by now, so this handler comes before libgomp's.
+pub fn enter_call() {
+    static WATCH: Once = Once::new();
+    extern "C" fn at_exit() {
+        if OPEN_CALLS.load(Relaxed) > 0 {
+            break_off();
+        }
+    }
+    // SAFETY: the library is never unloaded.
+    WATCH.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+    OPEN_CALLS.fetch_add(1, Relaxed);
+}
+
+pub fn leave_call() {
+    OPEN_CALLS.fetch_sub(1, Relaxed);
+    *lock(&REFUSAL) = None;
 }
 
 pub fn has_broken_off() -> bool {
-    HAS_BROKEN_OFF.load(Relaxed) || lock(&REFUSAL).is_some()
+    HAS_BROKEN_OFF.load(Relaxed)
 }
 
 /// Ends a program that is about to crash, as libgomp would, so that reports and Fortran's files are written.
 pub fn stop() -> ! {
     break_off();
+    *lock(&REFUSAL) = None;
     // SAFETY: no lock of gompx's is held.
     unsafe { libc::exit(libc::EXIT_FAILURE) }
 }

@@ -15,7 +15,7 @@ use crate::install::Install;
 #[derive(clap::Args)]
 #[group(id = "checking", multiple = true, conflicts_with_all = ["stock", "no_companion"])]
 pub struct Options {
-    /// Look for wrong mappings and races, on a software GPU; an error gives status 1
+    /// Look for wrong mappings and races, on a software GPU; a process with an error ends with status 1
     #[arg(long)]
     check: bool,
     /// The same, and a warning gives status 1 too

@@ -98,7 +98,7 @@ fn describe<T>(
         device: call.device.map(|device| device.number),
         order: order(call),
         entries: call.entries.len(),
-        items: data.filter_map(|outcome| item(call, outcome, has_slots)).collect(),
+        items: data.map(|outcome| item(call, outcome, has_slots)).collect(),
         name_of: &|item| {
             let by_position =
                 || gompx_source::name_of_item(call.function, item.slot.filter(|_| call.function != 0)?);
@@ -125,7 +125,7 @@ fn by_elimination(call: &Call, outcomes: &[Outcome], number: usize) -> Option<Na
     names.pop().filter(|_| names.is_empty())
 }
 
-fn item(call: &Call, outcome: &Outcome, has_slots: bool) -> Option<door::Item> {
+fn item(call: &Call, outcome: &Outcome, has_slots: bool) -> door::Item {
     let Outcome { item, action, mapping, .. } = outcome;
     let is_new = *action == Action::Created;
     let transfer = |is_asked: bool, is_made| match (
@@ -151,7 +151,7 @@ fn item(call: &Call, outcome: &Outcome, has_slots: bool) -> Option<door::Item> {
     let is_a_member = |entry: &&Columns| item.structure.as_ref().is_some_and(|it| it.contains(&entry.0));
     let next_member = call.entries.get(item.index + 1).filter(is_a_member);
     let gap = next_member.map_or(0, |next| next.0.saturating_sub(host.end));
-    Some(door::Item {
+    door::Item {
         gap_after: if gap >= alignment(next_member).clamp(4, 8) { gap } else { 0 },
         slot: has_slots.then_some(item.index),
         number: item.number,
@@ -161,7 +161,7 @@ fn item(call: &Call, outcome: &Outcome, has_slots: bool) -> Option<door::Item> {
             Action::Present => Presence::Present,
             Action::Absent => Presence::Absent,
             Action::Shared => Presence::Shared,
-            Action::Fatal(_) => return None,
+            Action::Fatal(_) => Presence::Refused,
         },
         on_device: mapping
             .as_ref()
@@ -170,7 +170,7 @@ fn item(call: &Call, outcome: &Outcome, has_slots: bool) -> Option<door::Item> {
         download: transfer(ends && item.comes_from_device(), outcome.copies_from_device || will_download),
         is_unmapped: outcome.release == Some(Release::Deleted),
         host,
-    })
+    }
 }
 
 fn alignment(entry: Option<&Columns>) -> usize {

@@ -84,7 +84,9 @@ unsafe extern "C" fn special_region(
             if !deferring.is_mapped(function.addr()) {
                 return run_at_once();
             }
-            if let Some(reason) = nowait::objection(deferring, addresses, given.clone()) {
+            let lost_depend =
+                depend.is_null().then(|| nowait::may_have_lost_depend(deferring, function)).flatten();
+            if let Some(reason) = nowait::objection(deferring, addresses, given.clone()).or(lost_depend) {
                 run_at_once();
                 return (deferring.plugin.note_undeferred)(deferring.ordinal, reason);
             }

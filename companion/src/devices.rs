@@ -89,6 +89,10 @@ impl Device {
         .as_slice()
     }
 
+    pub fn is_nvidia(&self) -> bool {
+        self.openacc_type == Some(Vendor::NVIDIA.device_type as c_int)
+    }
+
     /// The device that an API routine means by `number`, unless it is the host or none.
     pub fn numbered(number: c_int) -> Option<&'static Self> {
         let all = Self::all();

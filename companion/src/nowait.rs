@@ -5,16 +5,22 @@
 //! by which time the frame may be another function's. Programs get away with it because GCC's NVIDIA plugin
 //! defers nothing. OpenMP allows any such construct to run at once.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{LazyLock, Mutex};
 
+use gompx_common::base::loader::{self, Object};
 use gompx_common::base::stack;
+use gompx_common::base::sync::lock;
 use gompx_common::events::Undeferred;
 use gompx_common::link::Nowait;
 
 use crate::devices::Device;
 use crate::maps::{Columns, ITERATOR, kind};
 use crate::observe;
-use crate::runtime::{Function, served};
+use crate::runtime::{Function, Pointer, served};
+
+static SETTING: LazyLock<Nowait> = LazyLock::new(Nowait::read);
 
 /// Why the construct must run at once, if it must. `addresses` is where GCC has put its array of them.
 ///
@@ -25,7 +31,6 @@ pub unsafe fn objection(
     addresses: *const usize,
     mut entries: impl Iterator<Item = Columns>,
 ) -> Option<Undeferred> {
-    static SETTING: LazyLock<Nowait> = LazyLock::new(Nowait::read);
     if *SETTING != Nowait::WhereSafe {
         return None;
     }
@@ -47,6 +52,30 @@ pub unsafe fn objection(
         _ => size == ITERATOR || !frames_are_known || stack::holds(address),
     };
     entries.any(is_unsafe).then_some(Undeferred::StackData)
+}
+
+/// For a region that comes without dependences. gfortran 12 to 16 drop them from a combined construct such as
+/// `target teams distribute`, which goes unnoticed with GCC's NVIDIA plugin. So such a region waits for
+/// any that were deferred, and runs at once.
+pub fn may_have_lost_depend(device: &Device, function: Pointer) -> Option<Undeferred> {
+    static IS_FORTRAN: Mutex<BTreeMap<usize, bool>> = Mutex::new(BTreeMap::new());
+    if *SETTING != Nowait::WhereSafe || !device.is_nvidia() {
+        return None;
+    }
+    let known = lock(&IS_FORTRAN).get(&function.addr()).copied();
+    let is_fortran = known.unwrap_or_else(|| {
+        let calls_libgfortran = |object: Object| Some(object.needs(|name| name.starts_with(b"_gfortran_")));
+        let found = loader::with_object_at(function.addr(), calls_libgfortran) == Some(true);
+        *lock(&IS_FORTRAN).entry(function.addr()).or_insert(found)
+    });
+    if is_fortran
+        && device.has_deferred.load(Ordering::Relaxed)
+        && let Some(taskwait) = served().address_of(Function::GOMP_taskwait)
+    {
+        // SAFETY: it takes no argument.
+        unsafe { std::mem::transmute::<*const (), extern "C" fn()>(taskwait)() };
+    }
+    is_fortran.then_some(Undeferred::DroppedDepend)
 }
 
 /// Whether this is an explicit task in a team of several threads. libgomp 12 cannot tell, and gets false.

@@ -16,6 +16,6 @@ mod statement;
 
 pub use self::extent::object_at;
 pub use self::name::Name;
-pub use self::naming::{name, name_of_item, sections_in_clauses, variable_at};
+pub use self::naming::{is_mentioned, name, name_of_item, sections_in_clauses, variable_at};
 pub use self::place::{Place, place, place_of_function};
 pub use self::process::frame::{Frame, SAVED_REGISTERS};

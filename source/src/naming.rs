@@ -61,6 +61,14 @@ pub fn sections_in_clauses(frame: Frame, to_device: bool, from_device: bool) -> 
     texts.into_iter().map(|text| Name { text, layout: None }).collect()
 }
 
+/// Whether the text of the directive or statement has this variable.
+pub fn is_mentioned(frame: Frame, name: &Name) -> bool {
+    let process = Process::now();
+    let statement =
+        Call::new(&process, frame.into()).and_then(|call| Candidates::at(call.site)?.statement.as_ref());
+    statement.is_some_and(|it| it.mentions(name.as_str()))
+}
+
 /// The static variable that holds a host address, such as one in `declare target`.
 pub fn variable_at(address: usize) -> Option<Name> {
     static_variable(&Process::now(), &(address as u64..address as u64))

@@ -115,6 +115,8 @@ pub enum Presence {
     Absent,
     /// The device uses the host's bytes in place.
     Shared,
+    /// It does not fit the mappings that there are.
+    Refused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -35,6 +35,13 @@ impl Location {
         Note { location: self, message: message.into() }
     }
 
+    pub fn is_in_fortran(&self) -> bool {
+        self.file
+            .as_ref()
+            .and_then(|it| it.extension()?.to_str())
+            .is_some_and(|it| it.starts_with(['f', 'F']))
+    }
+
     pub(super) fn as_prefix(&self) -> String {
         if self.text.is_empty() { String::new() } else { format!("{self}: ") }
     }

@@ -59,7 +59,7 @@ kinds! {
     OutOfBounds "out-of-bounds" "A kernel goes outside a mapped section",
     NotMapped "not-mapped" "Data that is needed on the device is not there",
     MapConflict "map-conflict" "A mapping does not fit those that the device has",
-    HostOverrun "host-overrun" "A section is larger than the host's object",
+    HostOverrun "host-overrun" "A section does not suit the host's object",
     HostAccess "host-access" "The host follows a device pointer",
     KernelFault "kernel-fault" "A kernel fails in some other way",
     NothingChecked "nothing-checked" "No kernel ran on a software GPU",

@@ -68,9 +68,9 @@ fn read(path: &Path) -> io::Result<String> {
 
 impl Rule {
     fn parse(line: &str) -> Result<Self, String> {
-        let (word, place) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let (word, place) = line.split_once([' ', '\t', ':']).unwrap_or((line, ""));
         // It may be copied from a finding, or spelt the American way.
-        let id = word.trim_matches(['[', ']', ':']).to_lowercase().replace('_', "-").replace("ized", "ised");
+        let id = word.trim_matches(['[', ']']).to_lowercase().replace('_', "-").replace("ized", "ised");
         let kind = WildMatch::new(&id);
         if !Kind::ALL.iter().any(|it| kind.matches(it.id())) {
             let known = Vec::from_iter(Kind::ALL.iter().map(|it| it.id())).join(", ");
@@ -114,6 +114,7 @@ mod tests {
             "\u{feff}# known\r\n\r\n  Uninitialized_Use \t my solver.c : 42  # why\r\n",
             "[uninitialised-use] ./src/my solver.c:42:",
             "* src/*.c",
+            "uninitialised-use:main.c",
             "race\nuninit* main.c:7",
         ] {
             assert!(covers(list), "{list}");

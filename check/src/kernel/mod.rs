@@ -137,7 +137,7 @@ impl check::Kernel for Kernel {
         *accesses += 1;
 
         let (now, store) = (clocks.now(thread), (*accesses, site));
-        let (mut loaded, mut may_acquire) = (None::<Taint>, false);
+        let (mut loaded, mut may_acquire, mut may_unlock) = (None::<Taint>, false, false);
         // A lane's value is undefined only if all its pieces are.
         let mut defined_lanes = 0;
         for_each_run(pages, team_pages, access, |page, run @ Run { lane, count, address, size }| {
@@ -189,9 +189,16 @@ impl check::Kernel for Kernel {
                     new,
                 });
             });
+            may_unlock |=
+                kind == Kind::Atomic && access.operation == Operation::Store && !page.has_data_at(address);
             page.has_released |= kind == Kind::Atomic;
             may_acquire |= page.has_released && matches!(kind, Kind::Read | Kind::Atomic);
         });
+        // On AMD, the lock around GCC's reductions of wide types has no fence.
+        if may_unlock && !follows_a_fence {
+            clocks.fence(thread);
+            clocks.step(thread, site, LaneUse::Together);
+        }
         if may_acquire {
             for lane in lanes_in(access.lanes) {
                 let address = own_address(access.addresses[lane], thread, lane);

@@ -51,6 +51,10 @@ impl Page {
         self.parts.len() - 1
     }
 
+    pub fn has_data_at(&self, address: u64) -> bool {
+        self.parts.iter().any(|part| part.range.contains(&address) && matches!(part.area, Area::Data(_)))
+    }
+
     pub fn has_spills(&self) -> bool {
         self.spilled.is_some()
     }

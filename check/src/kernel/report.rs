@@ -140,7 +140,7 @@ impl Kernel {
         let message =
             format!("{} writes {element} while {} {} it{same}", who(write), who(other), verb(other));
         let cure = match (are_lanes, old_thread.team == new_thread.team) {
-            (true, _) if data.is_none() && !is_the_programs(&new_site.0) => {
+            (true, _) if data.is_none() && !(is_the_programs(&old_site.0) && is_the_programs(&new_site.0)) => {
                 "GCC calls a library function here with one stack for all the lanes; drop 'simd' from this loop".into()
             }
             _ if other.kind == races::Kind::Atomic => "make both accesses atomic, or put a barrier between them".into(),
@@ -175,7 +175,7 @@ impl Kernel {
             (None, Some((range, label))) => {
                 (label.element((address - range.start).cast_signed()), label.to_string())
             }
-            (None, None) => ("data that they share".into(), String::new()),
+            (None, None) => ("a variable that they share".into(), String::new()),
         }
     }
 

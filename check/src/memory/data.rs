@@ -280,7 +280,11 @@ impl Data {
 
     /// The driver copies `range`, to the host or to other device memory.
     pub(super) fn read_by_driver(&self, range: Range<u64>, is_download: bool) {
-        if self.states().any(range.clone(), State::Written) {
+        // A part of the results may be all that is wanted for now, but not when the rest is about to go.
+        let others = [self.range.start..range.start, range.end..self.range.end];
+        let leaves_some = || others.into_iter().any(|it| self.states().any(it, State::Written));
+        let is_the_last = is_download && self.history().unmapped_by.is_some();
+        if self.states().any(range.clone(), State::Written) && !(is_the_last && leaves_some()) {
             self.set_unread(false);
         }
         if !is_download {
@@ -353,7 +357,7 @@ impl Data {
             _ if is_due_back => {}
             Some(_) => self.report_lost(
                 unmapped_by,
-                "are thrown away: it is unmapped here without being copied back",
+                "are thrown away: it is unmapped here without all of them being copied back",
                 "use 'from' or 'tofrom' (in OpenACC, 'copyout' or 'copy')",
             ),
             None => self.report_lost(

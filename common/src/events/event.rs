@@ -206,6 +206,7 @@ pub enum Undeferred {
     StackData,
     ManagedMemory,
     ReverseOffload,
+    DroppedDepend,
 }
 
 /// What a piece of work was ordered with.

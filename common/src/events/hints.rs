@@ -114,6 +114,10 @@ fn undeferred(summary: &Summary) -> impl Iterator<Item = Hint> {
                  Fortran's array arguments so. If the variables outlive the region, GOMPX_NOWAIT=on defers it"
             }
             Undeferred::ManagedMemory => "the host may not touch managed memory while this GPU runs a kernel",
+            Undeferred::DroppedDepend => {
+                "gfortran drops 'depend' from a combined construct, so it may have had one. Give a plain 'target' \
+                 the 'depend' and the 'nowait', or set GOMPX_NOWAIT=on"
+            }
             Undeferred::ReverseOffload => "its program uses reverse offload",
         };
         let (title, device) = (kernel.title(), summary.label(id));

@@ -23,6 +23,7 @@ struct halves {
     double low[N], high[N];
 };
 
+static const double limits[] = {0, 1};
 double factor = 1;
 #pragma omp declare target(factor)
 #pragma acc declare copyin(factor)
@@ -285,6 +286,34 @@ CASE(host_overrun)
     y[1] = 2;
 }
 
+CASE(overrun_into_another)
+{
+    double *first = x < y ? x : y;
+#pragma omp target map(to: first[0:3 * n], x[0:n], y[0:n]) /* omp overrun_into_another: error host-overrun past the end */
+#pragma acc serial copyin(first[0:3 * n], x[0:n], y[0:n]) /* acc overrun_into_another: error host-overrun past the end */
+    x[0] = first[0] + y[0];
+}
+
+CASE(read_only)
+{
+    double *constants = (double *)limits;
+#pragma omp target map(constants[0:2], y[0:n]) /* omp read_only: error host-overrun read-only */
+#pragma acc serial copy(constants[0:2], y[0:n]) /* acc read_only: error host-overrun read-only */
+    y[0] = constants[1];
+}
+
+CASE(half_back)
+{
+#pragma omp target enter data map(to: y[0:n])
+#pragma acc enter data copyin(y[0:n])
+#pragma omp target teams distribute parallel for
+#pragma acc parallel loop present(y[0:n])
+    for (int i = 0; i < n; i++)
+        y[i] = 2;
+#pragma omp target exit data map(from: y[0:n / 2]) /* omp half_back: warning lost-result 'y' are thrown away */
+#pragma acc exit data copyout(y[0:n / 2]) /* acc half_back: warning lost-result 'y' are thrown away */
+}
+
 CASE(missing_barrier)
 {
 #pragma omp target parallel num_threads(4) map(x[0:n], y[0:n])
@@ -321,5 +350,6 @@ int main(int argc, char **argv)
     TRY(already_present); TRY(overwritten); TRY(late_update); TRY(unmapped); TRY(shallow_copy); TRY(declared);
     TRY(extended); TRY(missing_reduction); TRY(missing_private); TRY(in_place); TRY(missing_wait); TRY(two_queues);
     TRY(early_update); TRY(freed_while_mapped); TRY(host_access); TRY(host_overrun); TRY(missing_barrier); TRY(lanes);
+    TRY(overrun_into_another); TRY(read_only); TRY(half_back);
     return 2;
 }

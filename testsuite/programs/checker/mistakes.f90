@@ -22,7 +22,7 @@ contains
     integer, value :: i
     real(8), pointer :: value
     call c_f_pointer(transfer(address + 8 * (i - 1), c_null_ptr), value)
-    element = 2 * value ! unmapped: error not-mapped which is not mapped
+    element = 2 * value ! unmapped: error not-mapped reads 'x(
   end function
 end module
 

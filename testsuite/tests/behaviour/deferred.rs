@@ -52,6 +52,16 @@ fn a_region_without_device_code_or_in_another_threads_task_runs_at_once() {
 }
 
 #[test]
+fn a_fortran_region_whose_depend_gcc_has_dropped_stays_in_order_on_nvidia() {
+    for build in Build::main().filter(|build| build.vendor() == Vendor::Nvidia) {
+        let run = build.program("deferred/dropped_depend.f90").run().option("--report");
+        (0..3).for_each(|seed| {
+            _ = run.clone().seed(seed).offloads().prints("1325\n").says("gfortran drops 'depend'")
+        });
+    }
+}
+
+#[test]
 fn nowait_can_be_forced_on_and_off() {
     for build in Build::main() {
         overlap(build).args(["heap", "open"]).env("GOMPX_NOWAIT", "Off").offloads().prints("ended\n");

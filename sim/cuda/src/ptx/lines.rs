@@ -21,7 +21,7 @@ impl Unit {
     fn file_name(&self, number: u64) -> Option<String> {
         self.directives(".file", 0..self.text.len()).find_map(|(_, mut file)| {
             file.integer().ok().filter(|&found| found == number)?;
-            Some(file.take(Token::String, "a name").ok()?.trim_matches('"').into())
+            Some(unescape(file.take(Token::String, "a name").ok()?.trim_matches('"')))
         })
     }
 
@@ -36,4 +36,25 @@ impl Unit {
             parser.eat(name).then_some((within.start + offset, parser))
         })
     }
+}
+
+/// GCC writes each byte outside ASCII as a backslash and three octal digits.
+fn unescape(text: &str) -> String {
+    let mut parts = text.split('\\');
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        match part
+            .split_at_checked(3)
+            .and_then(|(digits, rest)| Some((u8::from_str_radix(digits, 8).ok()?, rest)))
+        {
+            Some((byte, rest)) => bytes.extend([&[byte], rest.as_bytes()].concat()),
+            None => bytes.extend(part.bytes()),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+#[test]
+fn a_file_name_may_have_any_letter() {
+    assert_eq!([r"b\303\244d.c", r"b\\303\\244d.c", "a.c"].map(unescape), ["bäd.c", "bäd.c", "a.c"]);
 }

@@ -36,6 +36,13 @@ pub struct Options {
 #[derive(Deserialize)]
 struct TrueFindings {
     error: Vec<TrueError>,
+    disturbed: Vec<Disturbed>,
+}
+
+/// Tests that depend on how their data is allocated, which `--check` changes.
+#[derive(Deserialize)]
+struct Disturbed {
+    tests: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -112,7 +119,9 @@ fn examine(test: &Test, [checked, plain]: &[Session; 2], known: &TrueFindings) -
     }
     let is_true =
         |kind: &String| known.error.iter().any(|it| it.kind == *kind && it.tests.contains(&test.name));
-    if !found.errors.iter().all(is_true) || outcome.verdict == Verdict::Failed && found.errors.is_empty() {
+    let is_explained =
+        !found.errors.is_empty() || known.disturbed.iter().any(|it| it.tests.contains(&test.name));
+    if !found.errors.iter().all(is_true) || outcome.verdict == Verdict::Failed && !is_explained {
         found.problem = Some(outcome.to_string());
     }
     Ok(Some(found))
