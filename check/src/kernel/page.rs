@@ -27,6 +27,7 @@ pub struct Part {
     pub area: Area,
     /// Whether a load could be stale. It is found out at the first one.
     pub host_has_changed: Option<bool>,
+    pub was_written: bool,
     /// The latest store that changed the data, and its number among the kernel's accesses.
     pub last_store: Option<(u64, u16)>,
 }
@@ -47,7 +48,7 @@ impl Page {
         let (range, area) =
             if address < TEAM_MEMORY { memory::area_at(address, page) } else { (page, Area::Other) };
         self.parts.reserve_exact(1);
-        self.parts.push(Part { range, area, host_has_changed: None, last_store: None });
+        self.parts.push(Part { range, area, host_has_changed: None, was_written: false, last_store: None });
         self.parts.len() - 1
     }
 

@@ -1,6 +1,6 @@
 //! Turns what a kernel has done into findings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -109,9 +109,8 @@ impl Kernel {
             && old.kind == races::Kind::Read
             && self.region.as_ref().is_some_and(|region| region.is_openacc);
         // GCC's own code has teams and lanes store what they all agree on, and programs set flags in that way.
-        let sets_a_flag = old.kind != races::Kind::Read && new.kind != races::Kind::Read;
-        let is_harmless =
-            !changes && (are_lanes || data.as_ref().is_none_or(|data| sets_a_flag && data.is_small()));
+        let has_a_reader = old.kind == races::Kind::Read || new.kind == races::Kind::Read;
+        let is_harmless = !changes && (are_lanes || data.is_none() || !has_a_reader);
         if !is_relevant || is_broadcast || is_harmless {
             return;
         }
@@ -195,7 +194,10 @@ impl Kernel {
                 *last = store.max(*last);
             }
         }
-        let has_other_results = last_stores.len() > 1;
+        let written = self.pages.values().flat_map(|page| &page.parts).filter(|part| part.was_written);
+        let written = written
+            .filter_map(|part| if let Area::Data(data) = &part.area { Some(data.range.start) } else { None });
+        let has_other_results = BTreeSet::from_iter(written).len() > 1;
         for (data, (_, site)) in last_stores.into_values() {
             // The state of a lock is no result.
             if self.sites.describe(site, gpu).is_in_libgomp() {

@@ -135,6 +135,7 @@ impl Values {
             _ if run.end > part.range.end => false,
             Area::Data(data) => {
                 data.states().fill(run, State::Written);
+                part.was_written = true;
                 if changes {
                     data.set_unread(true);
                     part.last_store = Some(store);
@@ -179,6 +180,7 @@ impl Values {
             (Area::Data(data), _) => {
                 taint.inspect(|&(origin, _)| self.used(origin));
                 data.states().set(address, size, State::Written);
+                part.was_written = true;
                 if changes {
                     data.set_unread(true);
                     part.last_store = Some(store);

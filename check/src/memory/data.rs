@@ -78,7 +78,7 @@ pub struct Description {
 pub struct Writer {
     pub region: Option<Construct>,
     pub store: Location,
-    /// Whether it changed other data too.
+    /// Whether it wrote other data too.
     pub has_other_results: bool,
 }
 
@@ -372,13 +372,9 @@ impl Data {
     fn has_lost_result(&self) -> bool {
         let (history, was_read_back) = (self.history(), self.was_read_back.load(Relaxed));
         let is_scratch = self.label.host.is_none() || history.last_transfer.is_none() && was_read_back;
-        let is_a_side_effect =
-            self.is_small() && history.writer.as_ref().is_some_and(|it| it.has_other_results);
+        let is_a_side_effect = self.range.end - self.range.start <= SMALL_BYTES
+            && history.writer.as_ref().is_some_and(|it| it.has_other_results);
         self.has_unread_result.load(Relaxed) && !is_scratch && !is_a_side_effect
-    }
-
-    pub fn is_small(&self) -> bool {
-        self.range.end - self.range.start <= SMALL_BYTES
     }
 
     fn report_lost(&self, at: Option<Construct>, fate: &str, cure: &str) {
