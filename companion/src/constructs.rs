@@ -84,9 +84,8 @@ unsafe extern "C" fn special_region(
             if !deferring.is_mapped(function.addr()) {
                 return run_at_once();
             }
-            let lost_depend =
-                depend.is_null().then(|| nowait::may_have_lost_depend(deferring, function)).flatten();
-            if let Some(reason) = nowait::objection(deferring, addresses, given.clone()).or(lost_depend) {
+            let objection = nowait::objection(deferring, addresses, given.clone());
+            if let Some(reason) = objection.or_else(|| nowait::may_lose_depend(deferring, function)) {
                 run_at_once();
                 return (deferring.plugin.note_undeferred)(deferring.ordinal, reason);
             }

@@ -6,7 +6,6 @@
 //! defers nothing. OpenMP allows any such construct to run at once.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 use std::sync::{LazyLock, Mutex};
 
 use gompx_common::base::loader::{self, Object};
@@ -54,10 +53,9 @@ pub unsafe fn objection(
     entries.any(is_unsafe).then_some(Undeferred::StackData)
 }
 
-/// For a region that comes without dependences. gfortran 12 to 16 drop them from a combined construct such as
-/// `target teams distribute`, which goes unnoticed with GCC's NVIDIA plugin. So such a region waits for
-/// any that were deferred, and runs at once.
-pub fn may_have_lost_depend(device: &Device, function: Pointer) -> Option<Undeferred> {
+/// gfortran 12 to 16 drop `depend` from a combined construct such as `target teams distribute`, which goes
+/// unnoticed with GCC's NVIDIA plugin. Any region may be one that a later construct should have waited for.
+pub fn may_lose_depend(device: &Device, function: Pointer) -> Option<Undeferred> {
     static IS_FORTRAN: Mutex<BTreeMap<usize, bool>> = Mutex::new(BTreeMap::new());
     if *SETTING != Nowait::WhereSafe || !device.is_nvidia() {
         return None;
@@ -68,13 +66,6 @@ pub fn may_have_lost_depend(device: &Device, function: Pointer) -> Option<Undefe
         let found = loader::with_object_at(function.addr(), calls_libgfortran) == Some(true);
         *lock(&IS_FORTRAN).entry(function.addr()).or_insert(found)
     });
-    if is_fortran
-        && device.has_deferred.load(Ordering::Relaxed)
-        && let Some(taskwait) = served().address_of(Function::GOMP_taskwait)
-    {
-        // SAFETY: it takes no argument.
-        unsafe { std::mem::transmute::<*const (), extern "C" fn()>(taskwait)() };
-    }
     is_fortran.then_some(Undeferred::DroppedDepend)
 }
 

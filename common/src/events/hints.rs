@@ -115,8 +115,8 @@ fn undeferred(summary: &Summary) -> impl Iterator<Item = Hint> {
             }
             Undeferred::ManagedMemory => "the host may not touch managed memory while this GPU runs a kernel",
             Undeferred::DroppedDepend => {
-                "gfortran drops 'depend' from a combined construct, so it may have had one. Give a plain 'target' \
-                 the 'depend' and the 'nowait', or set GOMPX_NOWAIT=on"
+                "gfortran drops 'depend' from a combined construct, so the regions might run out of order. If only \
+                 plain 'target' directives have it, GOMPX_NOWAIT=on defers them"
             }
             Undeferred::ReverseOffload => "its program uses reverse offload",
         };

@@ -56,7 +56,7 @@ fn a_fortran_region_whose_depend_gcc_has_dropped_stays_in_order_on_nvidia() {
     for build in Build::main().filter(|build| build.vendor() == Vendor::Nvidia) {
         let run = build.program("deferred/dropped_depend.f90").run().option("--report");
         (0..3).for_each(|seed| {
-            _ = run.clone().seed(seed).offloads().prints("1325\n").says("gfortran drops 'depend'")
+            _ = run.clone().seed(seed).offloads().prints("2700\n").says("gfortran drops 'depend'")
         });
     }
 }
