@@ -79,6 +79,7 @@ pub unsafe extern "C" fn GOMP_offload_register_ver(
     mut data: Pointer,
 ) {
     loaded_files::record();
+    routing::task_waits::divert_if_checked();
     let known = Vendor::of_type(kind as u32).zip(Format::of_version(version).ok());
     if let Some((vendor, format)) = known.filter(|_| !plugins::in_use().is_empty()) {
         // The companion stays loaded, and may not see the `dlclose` that would unload libgomp.

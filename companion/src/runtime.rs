@@ -166,6 +166,8 @@ functions! {
     );
     fn GOMP_target_end_data();
     fn GOMP_taskwait_depend(depend: Pointer);
+    fn GOMP_taskwait();
+    fn GOMP_taskgroup_end();
     fn GOACC_data_start(inverted_flags: c_int, count: usize, addresses: *mut usize, sizes: Sizes, kinds: *const u16);
 
     fn acc_copyin(address: usize, size: usize) -> Pointer;
@@ -221,7 +223,6 @@ functions! {
     fn omp_free(block: Pointer, allocator: Handle);
 
     only_observed {
-        GOMP_taskwait, GOMP_taskgroup_end,
         GOACC_parallel_keyed, GOACC_data_end, GOACC_update, GOACC_enter_data, GOACC_exit_data,
         GOACC_enter_exit_data, GOACC_declare, GOACC_wait, acc_copyin_async, acc_pcopyin, acc_present_or_copyin,
         acc_create_async, acc_pcreate, acc_present_or_create, acc_copyout, acc_copyout_async,

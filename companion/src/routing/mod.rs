@@ -6,6 +6,7 @@
 mod cache;
 mod loading;
 mod search;
+pub mod task_waits;
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -114,7 +115,7 @@ pub extern "C" fn route(index: usize, return_address: usize) -> *const () {
     let Some(runtime) = runtime else { return stand_in(function) };
     mandatory::decide_default_device(function, runtime);
     LAST_CALLED.set(Some(runtime));
-    match own_function(function, runtime).or(runtime.address_of(function)) {
+    match own_function(function, runtime).or_else(|| runtime.address_of(function)) {
         Some(target) => observe::divert(function, runtime, target),
         None => stand_in(function),
     }
@@ -172,6 +173,11 @@ fn stand_in(function: Function) -> *const () {
     match function {
         Function::GOMP_offload_register_ver => loading::note_unusable_image(),
         Function::GOMP_target_ext => return constructs::run_on_host as prototypes::GOMP_target_ext as _,
+        // To go on would be to skip the region's work.
+        Function::GOACC_parallel_keyed => crate::fatal(
+            "an OpenACC region cannot run, since GCC's libgomp is not in the process. \
+             Link with -Wl,--no-as-needed -lgomp, and see that libgomp.so.1 is GCC's.",
+        ),
         // On the host, these have nothing to do.
         _ if name.starts_with("GOMP_target_") || function == Function::GOMP_offload_unregister_ver => {}
         _ if !EXPLAINED[function as usize].swap(true, Ordering::Relaxed) => {

@@ -72,6 +72,28 @@ fn each_library_reaches_its_own_libgomp() {
     }
 }
 
+#[test]
+fn a_wait_for_tasks_reaches_its_own_libgomp() {
+    let directory = scratch();
+    for build in Build::oldest_and_newest() {
+        let first = library(build, "tasks", &[]);
+        let second = on_renamed_libgomp(&directory, build, &first);
+        let run = host(build, &[&first, &"waits", &second, &"waits", &first, &"waits"]);
+        all_right(run.env("LD_LIBRARY_PATH", directory.path()).finish().is_quiet(), 3);
+    }
+}
+
+/// The companion has every function that such a program calls, so the linker sees no need for libgomp.
+#[test]
+fn an_openacc_region_is_not_skipped_when_the_linker_has_dropped_libgomp() {
+    for build in Build::oldest() {
+        let companion = build.toolchain.dist().join("lib/gompx/libgompx.so.1");
+        let flags = ["-O2", "-fopenacc", "-Wl,--as-needed", companion.to_str().unwrap()];
+        let outcome = build.compile("testsuite/programs/guest/only_a_region.c", &flags).run().finish();
+        outcome.exited(1).says("GCC's libgomp is not in the process");
+    }
+}
+
 /// With GCC's NVIDIA plugin, the second one ends the process.
 #[test]
 fn a_second_libgomp_that_offloads_is_told_why_it_has_no_gpu() {
