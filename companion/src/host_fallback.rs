@@ -23,7 +23,8 @@ pub fn check<Entries: Iterator<Item = Columns>>(
     entries: impl FnOnce() -> Entries,
 ) {
     let key = region.wrapping_add_signed(device as isize);
-    let known = &WITH_CODE[key / 16 % WITH_CODE.len()];
+    // A region that goes to several devices in turn has a slot for each.
+    let known = &WITH_CODE[(region / 16).wrapping_add_signed(device as isize) % WITH_CODE.len()];
     if known.load(Ordering::Relaxed) != key && is_settled(device, region, entries()) {
         known.store(key, Ordering::Relaxed);
     }

@@ -48,9 +48,9 @@ impl<D: Driver> Exports<D> {
     pub unsafe fn can_run(&self, kernel: *mut c_void) -> bool {
         // SAFETY: by the caller.
         let (kernel, context) = (unsafe { &*kernel.cast::<KernelHandle<D::Gpu>>() }, Context::current());
-        events::enter_region(|| kernel.named.host_function);
         let launch_follows = !kernel.current().was_deferred() || context.construct.get().starts_nowait;
         context.phase.set(if launch_follows { Phase::MappingRegion { selected: None } } else { Phase::Idle });
+        events::enter_region(|| kernel.named.host_function);
         true
     }
 

@@ -52,7 +52,9 @@ impl<G: Gpu> Device<G> {
         let first = lock(&self.memory).allocate(gpu, len);
         let block = first.or_else(|error| self.allocate_again(gpu, len, error))?;
         self.slot.id.allocated(MemoryKind::Device, len.max(1));
-        scope.into_iter().for_each(|scope| scope.end_as(block_at(block)));
+        if let Some(scope) = scope {
+            scope.end_as(block_at(block));
+        }
         Ok(block)
     }
 
@@ -68,7 +70,7 @@ impl<G: Gpu> Device<G> {
 
     #[inline(always)]
     pub fn free(&self, start: DeviceAddr) -> Result<()> {
-        let _scope = self.freeing(start);
+        let _scope = events::is_on().then(|| self.freeing(start)).flatten();
         let block = lock(&self.memory).free(&OnDemand(&self.gpu), start)?;
         block.inspect(|&block| self.journal.freed(block));
         Ok(())
@@ -79,16 +81,17 @@ impl<G: Gpu> Device<G> {
         if lock(&self.variables).is_empty() {
             return self.free(start);
         }
-        let _scope = self.freeing(start);
+        let _scope = events::is_on().then(|| self.freeing(start)).flatten();
         let block = lock(&self.memory).free_for_reuse(&OnDemand(&self.gpu), start)?;
         block.inspect(|&block| self.journal.freed(block));
         Ok(())
     }
 
     /// libgomp also frees what is no block, such as null.
-    #[inline]
-    fn freeing(&self, start: DeviceAddr) -> Option<Scope<'static>> {
-        match events::is_on().then(|| lock(&self.memory).look_up(start))? {
+    #[cold]
+    fn freeing(&self, start: DeviceAddr) -> Option<Box<Scope<'static>>> {
+        let found = lock(&self.memory).look_up(start);
+        match found {
             Lookup::Live(block) if block.start == start => self.slot.id.scope(|| Action::Free { block }),
             _ => None,
         }

@@ -113,7 +113,7 @@ impl<G: Gpu> Device<G> {
     }
 
     /// Constructors do not pass through here: they count as part of loading an image.
-    #[inline]
+    #[inline(always)]
     pub(super) fn time_region(
         &self,
         gpu: &G::Entered<'_>,

@@ -63,17 +63,17 @@ impl DeviceId {
 
     /// Tells tools that the thread begins something, which ends as the result is dropped.
     #[inline(always)]
-    pub fn scope<'a>(self, action: impl FnOnce() -> Action<'a>) -> Option<Scope<'a>> {
+    pub fn scope<'a>(self, action: impl FnOnce() -> Action<'a>) -> Option<Box<Scope<'a>>> {
         is_on().then(|| Scope::begin(self, action()))
     }
 
     #[inline(always)]
-    pub fn copying(self, copy: impl FnOnce() -> Transferred, is_queued: bool) -> Option<Scope<'static>> {
+    pub fn copying(self, copy: impl FnOnce() -> Transferred, is_queued: bool) -> Option<Box<Scope<'static>>> {
         self.scope(|| Action::Transfer { copy: copy(), is_queued })
     }
 
     #[inline(always)]
-    pub fn submitting(self, teams: u32) -> Option<Scope<'static>> {
+    pub fn submitting(self, teams: u32) -> Option<Box<Scope<'static>>> {
         self.scope(|| Action::Submit { teams })
     }
 

@@ -169,8 +169,10 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
+    /// In a box, so that a caller which records nothing holds only a null pointer.
     #[cold]
-    pub(super) fn begin(device: DeviceId, action: Action<'a>) -> Self {
+    #[inline(never)]
+    pub(super) fn begin(device: DeviceId, action: Action<'a>) -> Box<Self> {
         let outer = THREAD.with(|thread| thread.operation.get());
         let operation = match action {
             Action::Transfer { copy, .. } if has_files() => {
@@ -183,11 +185,12 @@ impl<'a> Scope<'a> {
         };
         THREAD.with(|thread| thread.operation.set(operation));
         announce(device, Endpoint::Begin, action);
-        Self { device, action, outer }
+        Box::new(Self { device, action, outer })
     }
 
     /// Ends it with what has become known meanwhile.
-    pub fn end_as(mut self, action: Action<'a>) {
+    #[cold]
+    pub fn end_as(mut self: Box<Self>, action: Action<'a>) {
         self.action = action;
     }
 }

@@ -81,14 +81,19 @@ unsafe fn observe(call: &Call, arguments: Arguments, target: *const ()) -> usize
 /// an unobserved program pays.
 #[inline]
 pub fn divert(function: Function, runtime: &'static Runtime, target: *const ()) -> *const () {
-    if STATE.load(Ordering::Relaxed) == OFF || !intercepts(function, runtime) {
+    if STATE.load(Ordering::Relaxed) == OFF { target } else { divert_if_observed(function, runtime, target) }
+}
+
+#[cold]
+#[inline(never)]
+fn divert_if_observed(function: Function, runtime: &'static Runtime, target: *const ()) -> *const () {
+    if !intercepts(function, runtime) {
         return target;
     }
     ROUTED.set(Some((function, target)));
     arguments::entry as *const ()
 }
 
-#[inline(never)]
 fn intercepts(function: Function, runtime: &'static Runtime) -> bool {
     // A program that only waits for its own tasks must not be disturbed.
     if openmp::is_task_wait(function) && STATE.load(Ordering::Relaxed) != ON {
