@@ -52,8 +52,8 @@ impl<G: Gpu> Device<G> {
         let first = lock(&self.memory).allocate(gpu, len);
         let block = first.or_else(|error| self.allocate_again(gpu, len, error))?;
         self.slot.id.allocated(MemoryKind::Device, len.max(1));
-        if let Some(scope) = scope {
-            scope.end_as(block_at(block));
+        if let Some(mut scope) = scope {
+            scope.amend(block_at(block));
         }
         Ok(block)
     }

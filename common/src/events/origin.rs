@@ -188,9 +188,8 @@ impl<'a> Scope<'a> {
         Box::new(Self { device, action, outer })
     }
 
-    /// Ends it with what has become known meanwhile.
-    #[cold]
-    pub fn end_as(mut self: Box<Self>, action: Action<'a>) {
+    /// Its end will tell what has become known meanwhile.
+    pub fn amend(&mut self, action: Action<'a>) {
         self.action = action;
     }
 }

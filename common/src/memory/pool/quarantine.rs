@@ -26,10 +26,8 @@ impl Quarantine {
         }
         let symbol = loader::symbol_in(vendor.driver, c"gompx_annotate_pool");
         // SAFETY: the symbol has that type, and a driver is never unloaded.
-        Self {
-            frees: FREES,
-            annotate: symbol.map(|it| unsafe { std::mem::transmute::<*mut c_void, Annotate>(it) }),
-        }
+        let annotate = symbol.map(|it| unsafe { std::mem::transmute::<*mut c_void, Annotate>(it) });
+        Self { frees: FREES, annotate }
     }
 
     #[inline(always)]
