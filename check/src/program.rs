@@ -61,10 +61,19 @@ impl door::Checker for Program {
             return None;
         }
         let with = |presence| call.items.iter().filter(move |item| item.presence == presence);
-        let new_data = with(Presence::Created).filter(|item| !item.host.is_empty()).filter_map(|item| {
-            let is_downloaded = item.download == Transfer::Made;
-            Some(NewData { slot: item.slot?, description: describe(call, item), is_downloaded })
-        });
+        // By the time that a deferred region starts, other work may have unmapped what is present now.
+        let may_be_new = |item: &&Item| {
+            item.presence == Presence::Created
+                || item.presence == Presence::Present && !call.is_openacc && call.order.queue.is_some()
+        };
+        let new_data =
+            call.items.iter().filter(may_be_new).filter(|item| !item.host.is_empty()).filter_map(|item| {
+                // Data that the region itself uploads cannot be stale.
+                let description = Description { snapshot: Some(Vec::new()), ..describe(call, item) };
+                let (is_expected, is_downloaded) =
+                    (item.presence == Presence::Created, item.download == Transfer::Made);
+                Some(NewData { slot: item.slot?, description, is_expected, is_downloaded })
+            });
         let extent = |host: &Range<usize>| host.start as u64..host.end as u64;
         let region = Region {
             construct: construct(call),

@@ -147,6 +147,7 @@ pub fn issue(by: Construct, is_openacc: bool, order: &Order, has_work: bool) -> 
     }
     if queues.is_empty() && *running == 0 {
         finished.clear();
+        host.clear();
         return Work(None);
     }
     *running += 1;

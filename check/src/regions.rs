@@ -40,6 +40,8 @@ pub struct Region {
 pub struct NewData {
     pub slot: usize,
     pub description: Description,
+    /// False for one that was present at the construct, of which it is not known how it is copied.
+    pub is_expected: bool,
     pub is_downloaded: bool,
 }
 
@@ -72,12 +74,14 @@ pub fn launched(table: u64, gpu: &mut dyn Gpu) -> Option<Region> {
         let mut words = (0..waiting.longest_table).map_while(&mut slot);
         words.find_map(|word| waiting.regions.remove(&(word as usize)))?
     };
-    for NewData { slot: index, description, is_downloaded } in new_data {
+    for NewData { slot: index, description, is_expected, is_downloaded } in new_data {
         // A deferred region may find that another construct has mapped it meanwhile.
         let start = slot(index).filter(|&start| memory::data_at(start).is_none());
-        if let Some(data) = start.and_then(|start| memory::add(start, Arrival::Mapped, description)) {
+        let arrival = if is_expected { Arrival::Mapped } else { Arrival::Initialised };
+        if let Some(data) = start.and_then(|start| memory::add(start, arrival, description)) {
             let mut history = data.history();
-            (history.unmapped_by, history.is_due_back) = (Some(region.construct), is_downloaded);
+            (history.unmapped_by, history.is_due_back) =
+                (Some(region.construct), is_downloaded || !is_expected);
             history.last_transfer = history.last_transfer.or(is_downloaded.then_some(region.construct));
         }
     }

@@ -61,6 +61,10 @@ pub fn expect_refusal(finding: Finding, cure: String) {
     *lock(&REFUSAL) = Some((finding, cure));
 }
 
+pub fn forget_refusal() {
+    *lock(&REFUSAL) = None;
+}
+
 /// A device is open by now, so this handler comes before libgomp's.
 pub fn enter_call() {
     static WATCH: Once = Once::new();
@@ -76,7 +80,7 @@ pub fn enter_call() {
 
 pub fn leave_call() {
     OPEN_CALLS.fetch_sub(1, Relaxed);
-    *lock(&REFUSAL) = None;
+    forget_refusal();
 }
 
 pub fn has_broken_off() -> bool {
@@ -86,7 +90,7 @@ pub fn has_broken_off() -> bool {
 /// Ends a program that is about to crash, as libgomp would, so that reports and Fortran's files are written.
 pub fn stop() -> ! {
     break_off();
-    *lock(&REFUSAL) = None;
+    forget_refusal();
     // SAFETY: no lock of gompx's is held.
     unsafe { libc::exit(libc::EXIT_FAILURE) }
 }

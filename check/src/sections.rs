@@ -48,9 +48,11 @@ pub fn check(call: &Call, item: &Item) {
     let severity = if is_copied || is_refused { Severity::Error } else { Severity::Warning };
     let cure = "correct the section; in C it is [first:length], in elements, and in Fortran (first:last)";
     let is_shown = report(severity, format!("has {} bytes, and {problem}", section.len()), cure);
-    // A download would overwrite what follows the object, and a conflict with that is only the effect.
-    let has_conflict = || call.items.iter().any(|it| it.presence == Presence::Refused);
-    if is_shown && (would_crash || is_downloaded || has_conflict()) {
+    if is_shown && call.items.iter().any(|it| it.presence == Presence::Refused) {
+        // libgomp ends the program, for a conflict that is only the effect of this.
+        run::forget_refusal();
+    } else if is_shown && (would_crash || is_downloaded) {
+        // A download would overwrite whatever follows the object.
         run::stop();
     }
 }

@@ -40,7 +40,8 @@ pub fn begin(
         if !call.entries.is_empty() || call.kind == SiteKind::Region {
             locate_variables(checker, call, device);
         }
-        let maps_several = matches!(call.kind, SiteKind::DataStart | SiteKind::EnterData)
+        // `enter data` gives each item a block of its own anyway.
+        let maps_several = call.kind == SiteKind::DataStart
             && outcomes.iter().filter(|outcome| outcome.action == Action::Created).count() > 1;
         if call.kind == SiteKind::Region || maps_several {
             let is_copied = call.is_openacc || !device.is_zero_copy();

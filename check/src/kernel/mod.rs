@@ -185,6 +185,7 @@ impl check::Kernel for Kernel {
                 let how = u64::from(old.site) << 8 | (old.kind as u64) << 4 | kind as u64;
                 values.raise((4, site, how), || Event::Race {
                     address: address / PAGE * PAGE + offset,
+                    size,
                     old,
                     new,
                 });

@@ -53,7 +53,7 @@ impl Kernel {
                 Event::WroteBetweenData { site, address } => {
                     self.report_gap(site, address, Access::Write, gpu)
                 }
-                Event::Race { address, old, new } => self.report_race(address, old, new, gpu),
+                Event::Race { address, size, old, new } => self.report_race(address, size, old, new, gpu),
             }
         }
     }
@@ -90,7 +90,7 @@ impl Kernel {
         }
     }
 
-    fn report_race(&mut self, address: u64, old: Cell, new: Cell, gpu: &dyn Gpu) {
+    fn report_race(&mut self, address: u64, size: u64, old: Cell, new: Cell, gpu: &dyn Gpu) {
         let [old_site, new_site] = [old, new].map(|it| self.sites.describe(it.site, gpu));
         let [old_thread, new_thread] = [old, new].map(|it| self.clocks.owner(it.segment));
         let (are_lanes, data) = (old_thread == new_thread, memory::data_at(address));
@@ -139,16 +139,19 @@ impl Kernel {
         let message =
             format!("{} writes {element} while {} {} it{same}", who(write), who(other), verb(other));
         let cure = match (are_lanes, old_thread.team == new_thread.team) {
-            (true, _) if data.is_none() && !(is_the_programs(&old_site.0) && is_the_programs(&new_site.0)) => {
-                "GCC calls a library function here with one stack for all the lanes; drop 'simd' from this loop".into()
+            (true, _) if data.is_none() && subject.is_empty() => {
+                "add 'reduction' or 'private' for it; if it is the loop's own or a library's, GCC has given all the lanes \
+                 one copy, so drop 'simd'"
+                    .into()
             }
             _ if other.kind == races::Kind::Atomic => "make both accesses atomic, or put a barrier between them".into(),
             (true, _) => "add 'reduction' or 'private' for it; if iterations depend on each other, the loop cannot be a vector loop".into(),
             (false, true) => "add 'reduction', 'private' or 'atomic' for it, or a barrier; if iterations depend on each other, write to a second array".into(),
             (false, false) => format!("add 'reduction', 'private' or 'atomic' for it; {team}s cannot wait for each other, so if iterations depend on each other, write to a second array"),
         };
-        // GCC stores loop counters that it has left shared, and never reads them.
-        let is_certain = changes && (data.is_some() || other.kind == races::Kind::Read);
+        // GCC stores loop counters that it has left shared, and never reads them. On NVIDIA, its atomic store
+        // of one or two bytes is the plain instruction.
+        let is_certain = changes && size >= 4 && (data.is_some() || other.kind == races::Kind::Read);
         let finding = Finding::new(
             if is_certain { Severity::Error } else { Severity::Warning },
             Kind::Race,

@@ -47,6 +47,7 @@ pub enum Event {
     },
     Race {
         address: u64,
+        size: u64,
         old: Cell,
         new: Cell,
     },

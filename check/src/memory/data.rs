@@ -70,6 +70,7 @@ pub struct Description {
     pub gap_after: u64,
     pub was_uploaded: bool,
     /// The host's bytes when they were last the device's, if that was not just now.
+    /// With none at all, the data never counts as stale.
     pub snapshot: Option<Vec<u8>>,
 }
 
@@ -213,7 +214,7 @@ impl Data {
     pub fn refresh_snapshot(&self, start: u64, len: usize) {
         let (offset, mut snapshot) = ((start - self.range.start) as usize, lock(&self.snapshot));
         let end = snapshot.len().min(offset.saturating_add(len));
-        if let Some(host) = self.label.host {
+        if let Some(host) = self.label.host.filter(|_| offset < end) {
             host::read(host + offset, &mut snapshot[offset..end]);
         }
     }
@@ -221,6 +222,9 @@ impl Data {
     /// Whether the host has changed any of a page's bytes since they were last copied.
     pub fn host_has_changed(&self, range: &Range<u64>) -> bool {
         let (offset, len) = ((range.start - self.range.start) as usize, (range.end - range.start) as usize);
+        if lock(&self.snapshot).is_empty() {
+            return false;
+        }
         let now = &mut [0; PAGE as usize][..len];
         self.label.host.is_some_and(|host| {
             !host::read(host + offset, now) || lock(&self.snapshot)[offset..][..len] != *now

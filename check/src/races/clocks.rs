@@ -14,6 +14,8 @@ pub type Segment = NonZeroU32;
 const SLOTS: usize = 256;
 /// A team's slot is followed by its threads'.
 const SLOTS_PER_TEAM: u64 = 17;
+/// So do the addresses of atomic operations, of which a histogram has many.
+const BUCKETS: u64 = 1021;
 /// Bounds the memory that a kernel which spins for ever can take.
 const MAX_SEGMENTS: usize = 1 << 24;
 
@@ -165,12 +167,12 @@ impl Clocks {
     /// An atomic store. It publishes what came before the thread's latest fence.
     pub fn release(&mut self, thread: Thread, address: u64) {
         if let Some(released) = &self.teams[&thread.team].threads[thread.index as usize].released {
-            Clock::join(self.published.entry(address).or_default(), released);
+            Clock::join(self.published.entry(bucket(address)).or_default(), released);
         }
     }
 
     pub fn acquire(&mut self, thread: Thread, address: u64) {
-        if let Some(Some(published)) = self.published.get(&address) {
+        if let Some(Some(published)) = self.published.get(&bucket(address)) {
             Clock::join(
                 &mut self.teams.entry(thread.team).or_default().thread(thread.index).acquired,
                 published,
@@ -192,4 +194,8 @@ impl Team {
 #[inline]
 fn slot(team: u64, member: u32) -> usize {
     ((team * SLOTS_PER_TEAM + u64::from(member)) % SLOTS as u64) as usize
+}
+
+fn bucket(address: u64) -> u64 {
+    address / 4 % BUCKETS
 }

@@ -115,6 +115,13 @@ static void queues_in_order(void)
 #pragma omp target
 #pragma acc serial
         b[1] = a[1] + a[2];
+        /* Each kernel has the value that the counter had at its construct.  */
+        for (int step = 2; step < 6; step++) {
+#pragma omp target
+#pragma acc parallel num_gangs(1) async(1)
+            b[step] = step;
+        }
+#pragma acc wait
     }
     CHECK(b[0] == 1 && b[1] == 5);
 }
@@ -145,6 +152,58 @@ static void locks_and_barriers(void)
 #endif
 }
 
+/* The team that ends last adds up the others' sums.  */
+static void release_and_acquire(void)
+{
+#ifndef _OPENACC
+    int partial[4], done = 0, total = 0;
+#pragma omp target teams num_teams(4) map(alloc: partial) map(done, total)
+    {
+        int before, teams = omp_get_num_teams();
+        partial[omp_get_team_num()] = 1;
+#pragma omp parallel num_threads(1) shared(before)
+#pragma omp atomic capture seq_cst
+        before = done++;
+        for (int team = 0; before == teams - 1 && team < teams; team++)
+            total += partial[team];
+    }
+    CHECK(total == done);
+#endif
+}
+
+/* The C library reads the whole word in which a string ends.  */
+static void strings(void)
+{
+    char *text = strdup("ten bytes");
+    int length;
+#pragma omp target map(to: text[0:10]) map(from: length)
+#pragma acc data copyin(text[0:10])
+#pragma acc serial present(text[0:10]) copyout(length)
+    length = __builtin_strlen(text);
+    CHECK(length == 9);
+    free(text);
+}
+
+/* When the region starts, data that was present at its construct has gone.  */
+static void unmapped_before_a_deferred_region(void)
+{
+#ifndef _OPENACC
+    static int a[N], b[N];
+#pragma omp target enter data map(to: a)
+#pragma omp parallel num_threads(1)
+    {
+#pragma omp task depend(out: a)
+        {
+#pragma omp target exit data map(delete: a)
+        }
+#pragma omp target map(from: a, b) nowait depend(in: a)
+        for (int i = 0; i < N; i++)
+            a[i] = b[i] = 1;
+    }
+    CHECK(b[N - 1] == 1 && a[0] <= 1);
+#endif
+}
+
 int main(void)
 {
     padding_and_bit_fields();
@@ -153,4 +212,7 @@ int main(void)
     pointers_that_are_attached_again();
     queues_in_order();
     locks_and_barriers();
+    release_and_acquire();
+    strings();
+    unmapped_before_a_deferred_region();
 }

@@ -127,6 +127,19 @@ fn correct_code_that_looks_wrong() {
 }
 
 #[test]
+fn an_atomic_store_for_a_newer_nvidia_gpu_is_no_race() {
+    for build in Build::newest().filter(|build| build.vendor() == Vendor::Nvidia) {
+        let flags = ["-O2", "-w", "-foffload-options=nvptx-none=-march=sm_80"];
+        build
+            .compile("testsuite/programs/checker/correct.c", &flags)
+            .run()
+            .option("--check-strict")
+            .offloads()
+            .is_quiet();
+    }
+}
+
+#[test]
 fn the_examples_have_no_findings() {
     let examples = [
         ("conjugate_gradient.c", &["4"][..]),
@@ -177,6 +190,24 @@ fn without_debug_information_a_finding_names_the_function_and_the_item() {
 fn one_build() -> (Build, Run) {
     let build = Build::newest().next().expect("there is a toolchain");
     (build, compile(build, C, OPENMP).run())
+}
+
+#[test]
+fn it_works_with_the_address_sanitizer() {
+    for build in Build::newest().take(1) {
+        let flags = ["-O1", "-g", "-fsanitize=address"];
+        let run = compile(build, C, &flags).run().env("ASAN_OPTIONS", "detect_leaks=0");
+        checked(run.clone().args(["freed_while_mapped"]), build).succeeded().never_says("AddressSanitizer");
+        checked(run.args(["host_overrun"]), build).exited(1).says("[host-overrun]");
+    }
+}
+
+#[test]
+fn a_temporary_in_a_smaller_variables_stack_slot_is_no_overrun() {
+    for build in Build::newest().take(1) {
+        let program = build.compile("testsuite/programs/checker/shared_slot.f90", &["-O2", "-g"]);
+        program.run().option("--check-strict").offloads().is_quiet();
+    }
 }
 
 #[test]

@@ -131,6 +131,10 @@ mod with_cmake {
                add_executable(region "{programs}/doctor/region.c")
                target_link_libraries(region gompx::openmp)
                gompx_add_test(NAME forgotten_map COMMAND forgotten_map)
+               add_executable(mistakes "{programs}/checker/mistakes.c")
+               target_link_libraries(mistakes gompx::openmp)
+               gompx_add_test(NAME warned COMMAND mistakes to_for_tofrom)
+               gompx_add_test(NAME strict COMMAND mistakes to_for_tofrom STRICT)
                gompx_add_test(NAME no_image COMMAND no_image)
                gompx_add_test(NAME region COMMAND region OPTIONS --report)"#,
             programs = path("testsuite/programs").display()
@@ -142,6 +146,8 @@ mod with_cmake {
             project.compile();
             assert!(succeeds(&mut project.ctest("region")).contains("main #0"));
             fails(&mut project.ctest("forgotten_map"), "illegal");
+            assert!(succeeds(&mut project.ctest("warned")).contains("[lost-result]"));
+            fails(&mut project.ctest("strict"), "[lost-result]");
             fails(&mut project.ctest("no_image"), "MANDATORY");
 
             succeeds(project.configure().arg("-DGOMPX_TEST_SIM=OFF"));

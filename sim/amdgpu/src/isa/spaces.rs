@@ -54,7 +54,7 @@ impl Spaces<'_> {
     #[inline(always)]
     pub(super) fn load(&mut self, place: Place, size: u64) -> Result<u64, Cause> {
         match place {
-            Place::Global(address) => Ok(self.global.load(address, size)?),
+            Place::Global(address) => Ok(self.global.load_for_kernel(address, size)?),
             _ => self.update(place, size, &|old| old),
         }
     }

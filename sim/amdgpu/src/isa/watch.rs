@@ -125,6 +125,10 @@ impl Watch {
         };
         // GCC sets GLC on its atomic loads and stores.
         let is_atomic = inst.modifiers.glc || matches!(transfer, Transfer::Atomic { .. });
+        // It makes even a `seq_cst` update of a compare-and-swap alone.
+        if matches!(transfer, Transfer::Atomic { change: Atomic::CompareSwap | Atomic::CompareStore, .. }) {
+            self.checker.fence(self.thread);
+        }
         let mut addresses = [0; LANES];
         for lane in lanes_in(lanes) {
             addresses[lane] = match inst.place(encoding, wave, lane) {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::{array, fmt};
 
 use super::residency::{Mapped, intersection};
-use super::{Block, FaultsOn, Kind, Memory, PAGE, POISON_WORD, host};
+use super::{Block, FaultsOn, Kind, Memory, PAGE, POISON, POISON_WORD, host};
 use crate::check;
 
 const WINDOWS: usize = 64;
@@ -175,6 +175,27 @@ impl View {
         }
         let (host, mask) = self.locate(address, size, Access::Read)?;
         Ok(with_cell!(host, size, |cell| u64::from(cell.load(Acquire))) ^ low_bytes(mask, size))
+    }
+
+    /// As [`Self::load`]. newlib's string functions read the whole aligned word that holds the NUL, which cannot
+    /// fault on hardware. So a word may be read if it starts in a block; what is beyond is poison.
+    #[inline(always)]
+    pub fn load_for_kernel(&mut self, address: u64, size: u64) -> Result<u64, BadAccess> {
+        self.load(address, size).or_else(|bad| self.load_last_word(bad, address, size))
+    }
+
+    #[cold]
+    fn load_last_word(&mut self, bad: BadAccess, address: u64, size: u64) -> Result<u64, BadAccess> {
+        match bad.why {
+            Why::PastEnd { start, size: held }
+                if size == 8 && address.is_multiple_of(8) && address < start + held =>
+            {
+                let mut bytes = [POISON; 8];
+                self.read(address, &mut bytes[..(start + held - address) as usize])?;
+                Ok(u64::from_le_bytes(bytes))
+            }
+            _ => Err(bad),
+        }
     }
 
     /// Writes the low `size` bytes (1, 2, 4 or 8) of `value`.

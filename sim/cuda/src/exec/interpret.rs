@@ -85,7 +85,7 @@ impl Interpreter<'_> {
                     Ok(())
                 }
                 Op::Load { to, place } => self.load(*to, place, active),
-                Op::Store { from, place } => self.store(*from, place, active),
+                Op::Store { from, place, .. } => self.store(*from, place, active),
                 Op::Branch { .. } | Op::Control(_) if active != lanes => break Ok(Pause::Diverged(active)),
                 &Op::Branch { target } => {
                     at = target;

@@ -179,30 +179,11 @@ impl Spaces<'_> {
     }
 
     #[inline(always)]
-    fn load_global(&mut self, address: u64, size: u64) -> Result<u64, BadAccess> {
-        self.global.load(address, size).or_else(|bad| self.load_last_word(bad, size))
-    }
-
-    /// newlib's string functions read the whole aligned word that holds the NUL, which cannot
-    /// fault on hardware. So a word may be read if it starts in a block; what is beyond is poison.
-    #[cold]
-    fn load_last_word(&mut self, bad: BadAccess, size: u64) -> Result<u64, BadAccess> {
-        match bad.why {
-            Why::PastEnd { start, size: held } if size == 8 && bad.address < start + held => {
-                let mut bytes = [POISON; 8];
-                self.global.read(bad.address, &mut bytes[..(start + held - bad.address) as usize])?;
-                Ok(u64::from_le_bytes(bytes))
-            }
-            _ => Err(bad),
-        }
-    }
-
-    #[inline(always)]
     pub fn load(&mut self, place: &Place, base: u64, lane: usize) -> Result<u64, Fault> {
         let bits = match self.locate(place, base, lane)? {
             (address, Some(word)) => *word >> (address % 8 * 8),
             (address, None) => {
-                self.load_global(address, place.ty.size()).map_err(|bad| Fault::new(lane, bad))?
+                self.global.load_for_kernel(address, place.ty.size()).map_err(|bad| Fault::new(lane, bad))?
             }
         };
         Ok(place.ty.extend(bits))
@@ -235,7 +216,9 @@ impl Spaces<'_> {
                 *values = values.map(|bits| place.ty.extend(bits));
                 Ok(())
             }
-            Some(8) => each(lanes, |lane| self.load_global(address(lane), 8).map(|bits| values[lane] = bits)),
+            Some(8) => each(lanes, |lane| {
+                self.global.load_for_kernel(address(lane), 8).map(|bits| values[lane] = bits)
+            }),
             Some(4) => each(lanes, |lane| {
                 self.global.load(address(lane), 4).map(|bits| values[lane] = place.ty.extend(bits))
             }),

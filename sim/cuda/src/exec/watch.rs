@@ -95,8 +95,8 @@ impl Watch {
                 (to, form.flow.apply(from.map(taint), || warp.registers.truth(from[2]).into()))
             }
             Op::Load { to, ref place } => (to, self.access(warp, pc, place, lanes, Operation::Load, None)),
-            Op::Store { from, ref place } => {
-                self.access(warp, pc, place, lanes, Operation::Store, Some((from, false)));
+            Op::Store { from, ref place, is_atomic } => {
+                self.access(warp, pc, place, lanes, Operation::Store, Some((from, is_atomic)));
                 return;
             }
             Op::Atomic(ref atomic) => {

@@ -84,6 +84,8 @@ pub enum Op {
     Store {
         from: Reg,
         place: Place,
+        /// Only the checker cares.
+        is_atomic: bool,
     },
     Atomic(Box<Atomic>),
     Fence,

@@ -84,7 +84,7 @@ fn operands(op: &Op) -> (Vec<Reg>, Vec<Reg>) {
         Op::Service { to, from, .. } => (vec![*to], from.to_vec()),
         Op::ReadSpecial { to, .. } => (vec![*to], Vec::new()),
         Op::Load { to, place } => (vec![*to], vec![place.base]),
-        Op::Store { from, place } => (Vec::new(), vec![*from, place.base]),
+        Op::Store { from, place, .. } => (Vec::new(), vec![*from, place.base]),
         Op::Atomic(atomic) => (vec![atomic.to], [&[atomic.place.base][..], &atomic.operands].concat()),
         Op::Control(Control::Call(call)) => {
             (call.results.clone(), [&[call.callee][..], &call.arguments].concat())

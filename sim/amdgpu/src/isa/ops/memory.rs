@@ -225,8 +225,10 @@ fn load_whole<T: Value>(
     lane: usize,
     address: u64,
 ) -> Result<(), Stop> {
-    let value =
-        spaces.global.load(address, size_of::<T>() as u64).map_err(|bad| Stop::fault(lane, bad.into()))?;
+    let value = spaces
+        .global
+        .load_for_kernel(address, size_of::<T>() as u64)
+        .map_err(|bad| Stop::fault(lane, bad.into()))?;
     wave.write(inst.result, T::TYPE, lane, value);
     Ok(())
 }

@@ -41,7 +41,13 @@ impl<'a> Decoder<'a> {
                 self.emit_sum(to, address.base, address.offset.wrapping_add(by));
             }
             (Opcode::Load(access), [to, address]) => self.load(access, to, address)?,
-            (Opcode::Store(access), [address, from]) => self.store(access, address, from)?,
+            (Opcode::Store(access), [address, from]) => {
+                // From sm_70 on, GCC's atomic store differs from its others only in having no type.
+                let is_atomic = [".b32", ".b64", ".volatile", ".relaxed", ".release"]
+                    .iter()
+                    .any(|it| instruction.opcode.contains(it));
+                self.store(access, address, from, is_atomic)?
+            }
             (Opcode::Branch, [label]) => self.branch(label.as_name().ok_or(WRONG_OPERANDS)?),
             (_, operands) => {
                 let op = self.single(opcode, operands)?;
@@ -199,6 +205,7 @@ impl<'a> Decoder<'a> {
         Access { space, ty, components }: Access,
         address: &Operand,
         from: &Operand,
+        is_atomic: bool,
     ) -> Decoded<()> {
         let from = self.components(from, components, |this, item| this.source(item, ty))?;
         from.iter().try_for_each(|&from| self.scopes.check_type(from, ty, Fit::OrWider))?;
@@ -211,7 +218,9 @@ impl<'a> Decoder<'a> {
             return Ok(());
         }
         let places = elements(self.place(address, space, ty)?, components);
-        from.into_iter().zip(places).for_each(|(from, place)| self.emit(Op::Store { from, place }));
+        from.into_iter()
+            .zip(places)
+            .for_each(|(from, place)| self.emit(Op::Store { from, place, is_atomic }));
         Ok(())
     }
 
