@@ -152,13 +152,17 @@ pub unsafe extern "C" fn run_on_host(
     }
 }
 
-/// A `target data` on a sharing device that has yet to end.
+/// A `target data` that leaves something to do at its end.
 struct OpenData {
-    device: &'static Device,
-    exit: Vec<Columns>,
+    ending: Ending,
     /// Among all of the thread's open ones.
     depth: usize,
     outer: Option<Box<Self>>,
+}
+
+enum Ending {
+    Shared { device: &'static Device, exit: Vec<Columns> },
+    Held(Held),
 }
 
 thread_local! {
@@ -178,24 +182,19 @@ pub unsafe extern "C" fn GOMP_target_data_ext(
     // SAFETY: as in `GOMP_target_ext`.
     unsafe {
         let given = List::read(count, addresses, sizes, kinds);
-        let Some(sharing) = Device::of_construct(device) else {
-            let held =
-                separating(device, 0).map(|device| Held::new(device, Item::all_of(given), ptr::null_mut()));
-            served().GOMP_target_data_ext(device, count, addresses, sizes, kinds);
-            return held.into_iter().for_each(Held::let_go);
+        let (ending, list) = if let Some(sharing) = Device::of_construct(device) {
+            let plan = Plan::new(sharing, Directive::Data, given, ptr::null_mut());
+            (Ending::Shared { device: sharing, exit: plan.undone() }, plan.list)
+        } else if let Some(separating) = separating(device, 0) {
+            let (held, rest) = Held::for_data_region(separating, given);
+            (Ending::Held(held), rest)
+        } else {
+            return served().GOMP_target_data_ext(device, count, addresses, sizes, kinds);
         };
-        let plan = Plan::new(sharing, Directive::Data, given, ptr::null_mut());
         INNERMOST.with(|innermost| {
-            let open = OpenData { device: sharing, exit: plan.undone(), depth, outer: innermost.take() };
-            innermost.set(Some(open.into()));
+            innermost.set(Some(OpenData { ending, depth, outer: innermost.take() }.into()))
         });
-        served().GOMP_target_data_ext(
-            device,
-            count,
-            addresses,
-            plan.list.sizes.as_ptr(),
-            plan.list.kinds.as_ptr(),
-        );
+        served().GOMP_target_data_ext(device, count, addresses, list.sizes.as_ptr(), list.kinds.as_ptr());
     }
 }
 
@@ -210,14 +209,21 @@ pub unsafe extern "C" fn GOMP_target_end_data() {
     });
     // SAFETY: the entries are those of the construct that is ending, whose data still exists.
     unsafe {
-        if let Some(OpenData { device, exit, .. }) = ended.as_deref() {
-            // Only what has been promoted meanwhile is left.
-            let list = Plan::new(device, Directive::Exit, exit.iter().copied(), ptr::null_mut()).list;
-            if !list.kinds.is_empty() {
-                list.enter_or_exit(device.number, EXIT_DATA);
+        match ended.map(|open| open.ending) {
+            Some(Ending::Shared { device, exit }) => {
+                // Only what has been promoted meanwhile is left.
+                let list = Plan::new(device, Directive::Exit, exit.into_iter(), ptr::null_mut()).list;
+                if !list.kinds.is_empty() {
+                    list.enter_or_exit(device.number, EXIT_DATA);
+                }
+                served().GOMP_target_end_data();
             }
+            Some(Ending::Held(held)) => {
+                served().GOMP_target_end_data();
+                held.end_data_region();
+            }
+            None => served().GOMP_target_end_data(),
         }
-        served().GOMP_target_end_data();
     }
 }
 

@@ -2,7 +2,7 @@
 //! sees an access that leaves it. libgomp would put all of a construct's new data in one block.
 //!
 //! An item is *held*: it is mapped alone just before its construct, which then finds it present, and
-//! is let go just after. Reference counts make the copies come out as they would have.
+//! is let go afterwards. Reference counts make the copies come out as they would have.
 
 #![expect(non_snake_case, reason = "they have libgomp's names")]
 
@@ -65,6 +65,16 @@ impl Item {
         self.kind as u8 & direction != 0
     }
 
+    /// Its kind for a directive that goes in one direction.
+    fn only(self, direction: u8, otherwise: u8) -> u8 {
+        let always = if self.kind as u8 & !kind::DIRECTIONS == kind::ALWAYS { kind::ALWAYS } else { 0 };
+        if self.goes(direction) { direction | always } else { otherwise }
+    }
+
+    fn columns(&self) -> Columns {
+        (self.address, self.size, self.kind)
+    }
+
     /// Runs `map`, which maps the item alone if it is not present.
     fn map_exactly(self, map: impl FnOnce()) {
         // SAFETY: neither description has a table.
@@ -93,10 +103,15 @@ fn separable(entries: &[Item]) -> Vec<Item> {
         entries.iter().map(|entry| entry.is_plain_data() && entry.kind >> 8 <= ALIGNMENT_LOG2),
     );
     let mut reaches = Vec::from_iter(entries.iter().map(|entry| entry.reach()).zip(0..));
-    for (index, header) in entries.iter().enumerate() {
-        if matches!(header.kind as u8, kind::STRUCT | kind::STRUCT_UNORDERED) {
-            let ends = entries[index..].iter().take(header.size + 1).map(|member| member.reach().end);
-            reaches[index].0.end = ends.fold(0, usize::max);
+    for (index, entry) in entries.iter().enumerate() {
+        match entry.kind as u8 {
+            kind::STRUCT | kind::STRUCT_UNORDERED => {
+                let ends = entries[index..].iter().take(entry.size + 1).map(|member| member.reach().end);
+                reaches[index].0.end = ends.fold(0, usize::max);
+            }
+            // libgomp takes its value from the entry before it.
+            kind::ALWAYS_POINTER if index > 0 => is_free[index - 1] = false,
+            _ => {}
         }
     }
     reaches.retain(|(reach, _)| !reach.is_empty());
@@ -119,7 +134,7 @@ pub fn spaced(call: &Call) -> List {
     const MOST_SPACE: usize = 128 << 20;
     let is_held = is_wanted() && !call.is_nowait && (!call.is_openacc || call.kind == SiteKind::DataStart);
     let held = if is_held { Item::all_of(call.entries.iter().copied()) } else { Vec::new() };
-    let held = BTreeSet::from_iter(held.iter().map(|item| (item.address, item.size, item.kind)));
+    let held = BTreeSet::from_iter(held.iter().map(Item::columns));
     // libgomp would copy `firstprivate` data to its stack, alignment and all, before it waits for dependences.
     let is_spaced = |entry: &Columns| {
         !held.contains(entry)
@@ -162,7 +177,26 @@ impl Held {
         Self { device: device.number, items }
     }
 
-    /// After a construct that keeps the data mapped.
+    /// For `target data`, whose items are held until its end and taken out of its list. If a directive inside
+    /// deleted one that the construct also had, libgomp would read the freed record of it at that end.
+    pub fn for_data_region(device: &Device, entries: impl Iterator<Item = Columns> + Clone) -> (Self, List) {
+        let items = Item::all_of(entries.clone());
+        for item in &items {
+            item.map_exactly(|| item.pass_to_openmp(device.number, item.only(kind::TO, kind::ALLOC), 0));
+        }
+        let held = BTreeSet::from_iter(items.iter().map(Item::columns));
+        let leave_out =
+            |entry: Columns| if held.contains(&entry) { (entry.0, 0, kind::BY_VALUE.into()) } else { entry };
+        (Self { device: device.number, items }, entries.map(leave_out).collect())
+    }
+
+    pub fn end_data_region(self) {
+        for item in &self.items {
+            item.pass_to_openmp(self.device, item.only(kind::FROM, kind::RELEASE), EXIT_DATA);
+        }
+    }
+
+    /// After `enter data`.
     pub fn let_go(self) {
         self.items.iter().for_each(|item| item.pass_to_openmp(self.device, kind::RELEASE, EXIT_DATA));
     }
@@ -221,6 +255,14 @@ mod tests {
         let [attach, bare, by_value] = [kind::ATTACH, kind::ZERO_LENGTH, kind::BY_VALUE].map(u16::from);
         assert_eq!(held(&[(100, 16, TOFROM), (500, 40, TOFROM), (108, 0, attach)]), [500]);
         assert_eq!(held(&[(100, 16, TOFROM), (104, 0, bare), (500, 40, TOFROM), (500, 0, by_value)]), [500]);
+    }
+
+    #[test]
+    fn data_that_gives_the_next_entry_its_value_stays_too() {
+        assert_eq!(
+            held(&[(100, 16, TOFROM), (500, 40, TOFROM), (300, 0, kind::ALWAYS_POINTER.into())]),
+            [100]
+        );
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //!
 //! GCC's plugin has the runtime lock the host's end of every copy, and with SVM unlocking does not take
 //! the pages away again. So a kernel that follows a host pointer to data which was once copied works by
-//! luck. Our copies mostly go through staging buffers, so each page is locked once to keep that luck.
+//! luck. Our copies mostly go through staging buffers, so each page is locked at its first to keep that luck.
 
 use std::ops::Range;
 use std::sync::Mutex;

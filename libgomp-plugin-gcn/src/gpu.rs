@@ -209,7 +209,14 @@ impl Addresses for &HsaGpu {
 impl Copier for &HsaGpu {
     #[inline]
     fn will_copy(&self, host: Span) {
-        if self.agent.target.xnack != Some(true) && self.copied.add(host_memory::pages_of(host)) {
+        // A buffer that was freed may have been unmapped, and another mapped in its place.
+        let is_remapped = || {
+            host.len > host_memory::SVM_PAGE
+                && !self.driver.host_memory.has_kept_access(&self.driver.hsa, self.agent, host)
+        };
+        if self.agent.target.xnack != Some(true)
+            && (self.copied.add(host_memory::pages_of(host)) || is_remapped())
+        {
             log::ignore_failure(self.driver.host_memory.leave_within_reach(
                 &self.driver.hsa,
                 self.agent,

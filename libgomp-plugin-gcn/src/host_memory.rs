@@ -17,6 +17,8 @@ use crate::hsa::*;
 use crate::memory::{self, Buffer};
 use crate::signal::Signal;
 
+pub const SVM_PAGE: u64 = 4096;
+
 /// The host's pages that the GPUs have been given.
 #[derive(Default)]
 pub struct HostMemory {
@@ -110,6 +112,14 @@ impl HostMemory {
         }
         // Another library's managed memory. Pages that were merely locked may have gaps between them.
         access == HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE && has_at_both_ends(hsa, agent, range, access)
+    }
+
+    /// Whether pages that were once locked are still within reach. `free` unmaps a whole block, or the top of the heap.
+    pub fn has_kept_access(&self, hsa: &Hsa, agent: &Agent, range: Span) -> bool {
+        let last = Span { start: range.start.offset(range.len - 1), len: 1 };
+        self.chunk(range.start).is_some()
+            || Attributes::of(hsa, agent, last)
+                .is_none_or(|it| it.access != HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS)
     }
 
     /// Locks and unlocks pages, as a copy by the runtime would, unless that would undo somebody's advice.
@@ -239,7 +249,6 @@ fn pair((attribute, value): (u32, u64)) -> hsa_amd_svm_attribute_pair_t {
 /// Their numbers. An empty range counts as its first byte.
 #[inline]
 pub fn pages_of(range: Span) -> Range<u64> {
-    const SVM_PAGE: u64 = 4096;
     range.start.0 / SVM_PAGE..range.start.0.saturating_add(range.len.saturating_sub(1)) / SVM_PAGE + 1
 }
 

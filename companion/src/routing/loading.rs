@@ -76,6 +76,20 @@ unsafe extern "C" fn open_path(name: *const c_char, mode: c_int) -> *mut c_void 
     std::ptr::null_mut()
 }
 
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = open_a_dropped_libgomp;
+
+/// A linker that is given `-lgompx` may find here all that a small program calls, and then leave libgomp out.
+extern "C" fn open_a_dropped_libgomp() {
+    let has_constructs =
+        loader::is_imported(|name| name.starts_with(b"GOMP_") || name.starts_with(b"GOACC_"));
+    if has_constructs && search::first(Function::omp_get_default_device).is_none() {
+        // SAFETY: the name is a C string, and the program was meant to be linked with that library.
+        unsafe { real().0(c"libgomp.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
+    }
+}
+
 /// An image has been registered where no runtime takes it.
 pub fn note_unusable_image() {
     match OPENING.get() {

@@ -204,6 +204,33 @@ static void unmapped_before_a_deferred_region(void)
 #endif
 }
 
+/* The data region's end comes to data that has gone, and to data that it is no longer the last to have.  */
+static void deleted_inside_a_data_region(void)
+{
+#ifndef _OPENACC
+    int gone = 1, kept = 2, always = 3;
+    for (int round = 0; round < 20; round++) {
+#pragma omp target data map(to: gone) map(kept) map(always, tofrom: always)
+        {
+#pragma omp target enter data map(to: kept, always)
+#pragma omp target map(gone, kept, always)
+            kept += gone, always += gone;
+#pragma omp target exit data map(delete: gone)
+            CHECK(!omp_target_is_present(&gone, omp_get_default_device()));
+            /* These take the place of what libgomp has freed.  */
+            for (size_t size = 16; size <= 512; size += 16) {
+                void *volatile block = memset(malloc(size), 0x55, size);
+                __asm__ volatile("" ::: "memory");
+                free(block);
+            }
+        }
+        CHECK(kept == 2 + round && always == 4 + round);
+#pragma omp target exit data map(from: kept) map(release: always)
+        CHECK(kept == 3 + round);
+    }
+#endif
+}
+
 int main(void)
 {
     padding_and_bit_fields();
@@ -215,4 +242,5 @@ int main(void)
     release_and_acquire();
     strings();
     unmapped_before_a_deferred_region();
+    deleted_inside_a_data_region();
 }

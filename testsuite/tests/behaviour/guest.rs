@@ -85,12 +85,11 @@ fn a_wait_for_tasks_reaches_its_own_libgomp() {
 
 /// The companion has every function that such a program calls, so the linker sees no need for libgomp.
 #[test]
-fn an_openacc_region_is_not_skipped_when_the_linker_has_dropped_libgomp() {
+fn a_program_offloads_though_the_linker_has_dropped_libgomp() {
     for build in Build::oldest() {
         let companion = build.toolchain.dist().join("lib/gompx/libgompx.so.1");
         let flags = ["-O2", "-fopenacc", "-Wl,--as-needed", companion.to_str().unwrap()];
-        let outcome = build.compile("testsuite/programs/guest/only_a_region.c", &flags).run().finish();
-        outcome.exited(1).says("GCC's libgomp is not in the process");
+        build.compile("testsuite/programs/guest/only_a_region.c", &flags).run().offloads().is_quiet();
     }
 }
 

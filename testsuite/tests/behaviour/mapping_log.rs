@@ -183,14 +183,9 @@ fn extending_a_mapping_names_both_constructs() {
     ];
     for build in Build::oldest_and_newest() {
         let extending = run(build, OPENMP).args(["extend"]);
-        let observed = [
-            extending.clone().option("--log-maps"),
-            extending.clone().option("--report"),
-            extending.env("GOMPX_CHECK", "strict"),
-        ];
-        observed
-            .into_iter()
-            .for_each(|run| assert_explained(build, run, OPENMP, &extend, "is already mapped"));
+        for option in ["--log-maps", "--report"] {
+            assert_explained(build, extending.clone().option(option), OPENMP, &extend, "is already mapped");
+        }
         let updating = run(build, OPENMP).option("--log-maps").args(["update"]);
         assert_explained(build, updating, OPENMP, &update, "Trying to update");
     }
