@@ -28,10 +28,12 @@ pub struct DebugInfo {
 }
 
 impl DebugInfo {
+    /// `None` for a file that has none.
     pub fn new(object: &'static Object) -> Option<Self> {
         let elf = object.elf()?;
         let section = |name| EndianSlice::new(elf.debug_section(name).unwrap_or_default(), LittleEndian);
         let Ok(dwarf) = Dwarf::load(|id| Ok::<_, Infallible>(section(id.name())));
+        dwarf.units().next().ok()??;
         let dwarf = &*Box::leak(Box::new(dwarf));
         let mut headers = dwarf.units();
         let units = iter::from_fn(|| headers.next().ok()?).filter_map(|it| Unit::new(object, dwarf, it));

@@ -16,16 +16,18 @@ impl Memory {
     /// An unsigned integer of up to 8 bytes.
     pub fn read(&self, address: u64, size: u64) -> Option<u64> {
         let last = address.checked_add(size.checked_sub(1)?)?;
-        (size <= 8 && self.is_readable(address / PAGE) && self.is_readable(last / PAGE)).then(|| {
+        (size <= 8 && self.is_readable(address) && self.is_readable(last)).then(|| {
             // SAFETY: the kernel has just read these pages. Any value will do, even one that is being changed.
             let byte = |address| unsafe { (address as *const u8).read_volatile() };
             (address..=last).rev().fold(0, |value, address| value << 8 | u64::from(byte(address)))
         })
     }
 
-    fn is_readable(&self, page: u64) -> bool {
+    /// It probes the word that is wanted, since Valgrind would report another that happens to be unset.
+    fn is_readable(&self, address: u64) -> bool {
+        let page = address / PAGE;
         let slot = &self.readable[page as usize % self.readable.len()];
-        if slot.get() != Some(page) && page != 0 && probe(page * PAGE) {
+        if slot.get() != Some(page) && page != 0 && probe(address / 4 * 4) {
             slot.set(Some(page));
         }
         slot.get() == Some(page)
