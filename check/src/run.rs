@@ -9,7 +9,7 @@ use gompx_check_door::{FIRST_PROCESS, Mode};
 use gompx_common::base::{fork, settings};
 use gompx_sim_core::process::lock;
 
-use crate::findings::{self, Finding, Kind, Location};
+use crate::findings::{self, Finding, Kind, Location, Pending};
 use crate::{heap, memory, queues};
 
 static MODE: LazyLock<Mode> = LazyLock::new(Mode::read);
@@ -101,6 +101,7 @@ extern "C" fn finish(status: c_int, _: *mut c_void) {
         process if process == std::process::id() => {}
         _ => return,
     }
+    Pending::report_the_rest();
     if !has_broken_off() {
         queues::report_unfinished();
         memory::report_lost_results();

@@ -2,6 +2,7 @@
 
 mod files;
 mod location;
+mod pending;
 mod suppress;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use gompx_sim_core::process::lock;
 
 use self::files::Files;
 pub use self::location::{Construct, Location, Note};
+pub use self::pending::Pending;
 use self::suppress::Suppressions;
 
 const PREFIX: &str = "gompx-check:";
@@ -78,6 +80,7 @@ impl Severity {
     }
 }
 
+#[derive(Clone)]
 #[must_use]
 pub struct Finding {
     kind: Kind,

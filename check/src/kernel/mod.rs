@@ -156,6 +156,12 @@ impl check::Kernel for Kernel {
                     }
                 }
             }
+            // What a reduction makes of an undefined value cannot be followed through other threads' updates.
+            if let Some(taint) =
+                access.taint.filter(|it| is_atomic && it.is_computed && page.has_data_at(address))
+            {
+                values.used(taint.origin as u16);
+            }
             let is_plain = count > 1 && access.taint.is_none();
             if access.operation != Operation::Load
                 && !(is_plain && Values::stores_plainly(page, store, bytes, changes))

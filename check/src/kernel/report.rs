@@ -11,7 +11,7 @@ use gompx_sim_core::memory::Access;
 use super::Kernel;
 use super::sites::{self, is_the_programs};
 use super::values::{Event, Origin};
-use crate::findings::{Construct, Finding, Kind, Location, Note, Severity};
+use crate::findings::{Construct, Finding, Kind, Location, Note, Pending, Severity};
 use crate::memory::{self, Area, Data, State, Writer};
 use crate::queues::{Footprint, Use};
 use crate::races::{self, Cell};
@@ -37,15 +37,16 @@ impl Kernel {
             match event {
                 Event::Used { origin } => match self.values.origins[usize::from(origin)] {
                     Origin { site, address, data: Some(ref data) } => {
-                        self.report_use(site, address, data, gpu)
+                        self.use_of(site, address, data, gpu).confirm()
                     }
                     Origin { site, address, data: None } => self.report_gap(site, address, Access::Read, gpu),
                 },
-                Event::Moved { origin, to } => {
-                    let Origin { site, address, data } = &self.values.origins[usize::from(origin)];
-                    let from = data.as_ref().map(|data| data.element(*address)).unwrap_or_default();
-                    let message = format!("a kernel fills it from {from} here, which has no value either");
-                    to.history().undefined_source = Some(self.location(*site, gpu).note(message));
+                Event::Stored { origin, is_computed, to } => {
+                    if let Origin { site, address, data: Some(ref from) } =
+                        self.values.origins[usize::from(origin)]
+                    {
+                        self.note_undefined_store(site, address, from, is_computed, &to, gpu);
+                    }
                 }
                 Event::Stale { site, address, data } => {
                     data.report_stale(address, self.location(site, gpu), self.region_note())
@@ -58,7 +59,32 @@ impl Kernel {
         }
     }
 
-    fn report_use(&self, site: u16, address: u64, data: &Data, gpu: &dyn Gpu) {
+    /// The value came from the load at `site`.
+    fn note_undefined_store(
+        &self,
+        site: u16,
+        address: u64,
+        from: &Data,
+        is_computed: bool,
+        to: &Data,
+        gpu: &dyn Gpu,
+    ) {
+        if is_computed || from.computation_at(address).is_some() {
+            let pending = self.use_of(site, address, from, gpu);
+            pending.remember();
+            to.history().undefined_computation = Some(pending);
+        } else {
+            let message =
+                format!("a kernel fills it from {} here, which has no value either", from.element(address));
+            to.history().undefined_source = Some(self.location(site, gpu).note(message));
+        }
+    }
+
+    /// The first use of the value that a load has given, which may have been an earlier kernel's.
+    fn use_of(&self, site: u16, address: u64, data: &Data, gpu: &dyn Gpu) -> Pending {
+        if let Some(earlier) = data.computation_at(address) {
+            return earlier;
+        }
         let source = data.history().undefined_source.clone();
         let source = source.filter(|_| data.states().get(address, 1).has(State::Undefined));
         let skipped = data.skipped_upload_note();
@@ -74,13 +100,13 @@ impl Kernel {
         };
         let message =
             format!("a kernel uses {}, which nothing has given a value on the device", data.element(address));
-        Finding::error(Kind::UninitialisedUse, self.location(site, gpu), message)
+        let finding = Finding::error(Kind::UninitialisedUse, self.location(site, gpu), message)
             .about(&data.label)
             .notes(source)
             .notes(data.origin_note())
             .notes(skipped)
-            .notes(self.region_note().filter(|_| self.construct() != data.label.made_by))
-            .report(cure);
+            .notes(self.region_note().filter(|_| self.construct() != data.label.made_by));
+        Pending { finding, cure }
     }
 
     fn report_gap(&self, site: u16, address: u64, access: Access, gpu: &dyn Gpu) {

@@ -31,9 +31,10 @@ pub enum Event {
     Used {
         origin: u16,
     },
-    /// An undefined value has been stored in the program's data as it is.
-    Moved {
+    /// An undefined value has been stored in the program's data.
+    Stored {
         origin: u16,
+        is_computed: bool,
         to: Arc<Data>,
     },
     Stale {
@@ -174,9 +175,12 @@ impl Values {
         let (part, site) = (page.part(address), store.1);
         let part = &mut page.parts[part];
         match (&part.area, taint) {
-            (Area::Data(data), Some((origin, false))) if self.origins[usize::from(origin)].data.is_some() => {
+            (Area::Data(data), Some((origin, is_computed)))
+                if self.origins[usize::from(origin)].data.is_some() =>
+            {
                 data.states().set(address, size, State::Undefined);
-                self.raise((2, origin, data.range.start), || Event::Moved { origin, to: data.clone() });
+                let key = (if is_computed { 5 } else { 2 }, origin, data.range.start);
+                self.raise(key, || Event::Stored { origin, is_computed, to: data.clone() });
             }
             (Area::Data(data), _) => {
                 taint.inspect(|&(origin, _)| self.used(origin));

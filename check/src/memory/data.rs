@@ -10,7 +10,7 @@ use gompx_sim_core::process::lock;
 use gompx_source::Name;
 
 use super::{Block, State, States};
-use crate::findings::{Construct, Finding, Kind, Location, Note};
+use crate::findings::{Construct, Finding, Kind, Location, Note, Pending};
 use crate::heap::{self, HeapBlock};
 use crate::{PAGE, host, run};
 
@@ -96,6 +96,8 @@ pub struct History {
     pub writer: Option<Writer>,
     /// The load whose undefined values a kernel has stored here.
     pub undefined_source: Option<Note>,
+    /// The same for values that it has computed from undefined ones.
+    pub undefined_computation: Option<Pending>,
 }
 
 /// What is kept of data that has been freed.
@@ -188,6 +190,14 @@ impl Data {
     pub fn note_read(&self) {
         self.set_unread(false);
         self.was_read_back.store(true, Relaxed);
+    }
+
+    /// What has made the value at `address` from an undefined one.
+    pub fn computation_at(&self, address: u64) -> Option<Pending> {
+        self.states()
+            .get(address, 1)
+            .has(State::Undefined)
+            .then(|| self.history().undefined_computation.clone())?
     }
 
     /// Where the data comes from.
@@ -294,6 +304,8 @@ impl Data {
         if !is_download {
             return;
         }
+        let computation = self.history().undefined_computation.clone();
+        let computation = computation.filter(|_| self.states().any(range.clone(), State::Undefined));
         let (mut defined_from, mut first_value) = (range.start, None);
         for run in self.states().undefined(range.clone()) {
             // No structure starts with padding.
@@ -303,7 +315,11 @@ impl Data {
             self.states().fill(std::mem::replace(&mut defined_from, run.end)..run.start, State::Transferred);
         }
         self.states().fill(defined_from..range.end, State::Transferred);
-        first_value.inspect(|&address| self.report_undefined_download(address));
+        match (computation, first_value) {
+            (Some(computation), _) => computation.confirm(),
+            (None, Some(address)) => self.report_undefined_download(address),
+            (None, None) => {}
+        }
     }
 
     fn report_undefined_download(&self, address: u64) {

@@ -60,7 +60,16 @@ impl Die {
     }
 
     pub fn number(&self, name: DwAt) -> Option<u64> {
-        self.origins().find_map(|die| die.entry.attr(name)?.udata_value())
+        let die = self.origins().find(|die| die.entry.has_attr(name))?;
+        die.entry.attr(name)?.udata_value().filter(|_| !die.is_doubtful(name))
+    }
+
+    /// Whether its own attribute is a constant that GCC may have got wrong.
+    pub fn is_doubtful(&self, name: DwAt) -> bool {
+        let implicit = self.entry.attr(name).filter(|it| it.form() == DW_FORM_implicit_const);
+        implicit
+            .and_then(|it| it.sdata_value())
+            .is_some_and(|it| self.unit.doubtful().has(self.tag(), name, it))
     }
 
     pub fn text(&self, name: DwAt) -> Option<&'static str> {

@@ -1,5 +1,6 @@
 //! An object's DWARF. Every address that leaves this module is one of the running process.
 
+mod constants;
 pub mod die;
 pub mod expression;
 pub mod index;
@@ -14,6 +15,7 @@ use std::sync::OnceLock;
 
 use gimli::{DebugInfoOffset, Dwarf, EndianSlice, LittleEndian, RangeIter, UnitRef};
 
+use self::constants::Doubtful;
 use self::die::Die;
 use self::index::{Index, Static};
 use crate::process::loader::Object;
@@ -82,6 +84,7 @@ pub struct Unit {
     parsed: gimli::Unit<Bytes>,
     is_fortran: OnceLock<bool>,
     index: OnceLock<Index>,
+    doubtful: OnceLock<Doubtful>,
 }
 
 impl Unit {
@@ -91,7 +94,8 @@ impl Unit {
         header: gimli::UnitHeader<Bytes>,
     ) -> Option<Self> {
         let parsed = dwarf.unit(header).ok().filter(|it| it.encoding().address_size == 8)?;
-        Some(Self { object, dwarf, parsed, is_fortran: OnceLock::new(), index: OnceLock::new() })
+        let (is_fortran, index, doubtful) = Default::default();
+        Some(Self { object, dwarf, parsed, is_fortran, index, doubtful })
     }
 
     pub fn index(&'static self) -> &'static Index {
@@ -113,6 +117,10 @@ impl Unit {
                 Die::new(self, self.parsed.root_offset()).and_then(|root| root.own(DW_AT_language));
             matches!(language, Some(gimli::AttributeValue::Language(it)) if DIALECTS.contains(&it))
         })
+    }
+
+    fn doubtful(&self) -> &Doubtful {
+        self.doubtful.get_or_init(|| Doubtful::among(&self.parsed.abbreviations))
     }
 
     fn raw(&self) -> UnitRef<'_, Bytes> {

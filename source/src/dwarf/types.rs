@@ -200,6 +200,7 @@ impl Array {
 impl Bound {
     fn new(die: &Die, name: DwAt) -> Option<Self> {
         let constant = match die.entry.attr(name)?.raw_value() {
+            _ if die.is_doubtful(name) => None,
             AttributeValue::Sdata(value) => Some(value),
             other => other.udata_value().map(|value| value as i64),
         };

@@ -78,6 +78,54 @@ CASE(alloc_for_to)
             y[i] = 2;
 }
 
+CASE(unused_edge)
+{
+    double scaled[N];
+#pragma omp target data map(alloc: x[0:n], scaled)
+#pragma acc data create(x[0:n], scaled)
+    {
+#pragma omp target update to(x[1:n - 1])
+#pragma acc update device(x[1:n - 1])
+#pragma omp target teams distribute parallel for
+#pragma acc parallel loop present(x[0:n])
+        for (int i = 0; i < n; i++)
+            scaled[i] = 2 * x[i]; /* unused_edge: warning uninitialised-use uses 'x[0]' */
+#pragma omp target teams distribute parallel for map(y[0:n])
+#pragma acc parallel loop copy(y[0:n])
+        for (int i = 1; i < n; i++)
+            y[i] = scaled[i];
+    }
+}
+
+CASE(used_edge)
+{
+    double scaled[N];
+#pragma omp target data map(alloc: x[0:n], scaled)
+#pragma acc data create(x[0:n], scaled)
+    {
+#pragma omp target update to(x[1:n - 1])
+#pragma acc update device(x[1:n - 1])
+#pragma omp target teams distribute parallel for
+#pragma acc parallel loop present(x[0:n])
+        for (int i = 0; i < n; i++)
+            scaled[i] = 2 * x[i]; /* used_edge: error uninitialised-use uses 'x[0]' */
+#pragma omp target teams distribute parallel for map(y[0:n])
+#pragma acc parallel loop copy(y[0:n])
+        for (int i = 0; i < n; i++)
+            y[i] = scaled[i];
+    }
+}
+
+CASE(undefined_sum)
+{
+    double sum = 0;
+#pragma omp target teams distribute parallel for map(alloc: x[0:n]) reduction(+: sum)
+#pragma acc parallel loop create(x[0:n]) reduction(+: sum)
+    for (int i = 0; i < n; i++)
+        sum += x[i]; /* undefined_sum: error uninitialised-use uses 'x[ */
+    y[0] = sum;
+}
+
 CASE(undefined_moved)
 {
 #pragma omp target teams distribute parallel for map(alloc: x[0:n]) map(from: y[0:n]) /* omp undefined_moved: warning uninitialised-copy 'y[0]' is copied to the host */
@@ -350,6 +398,6 @@ int main(int argc, char **argv)
     TRY(already_present); TRY(overwritten); TRY(late_update); TRY(unmapped); TRY(shallow_copy); TRY(declared);
     TRY(extended); TRY(missing_reduction); TRY(missing_private); TRY(in_place); TRY(missing_wait); TRY(two_queues);
     TRY(early_update); TRY(freed_while_mapped); TRY(host_access); TRY(host_overrun); TRY(missing_barrier); TRY(lanes);
-    TRY(overrun_into_another); TRY(read_only); TRY(half_back);
+    TRY(overrun_into_another); TRY(read_only); TRY(half_back); TRY(unused_edge); TRY(used_edge); TRY(undefined_sum);
     return 2;
 }

@@ -211,6 +211,14 @@ fn a_temporary_in_a_smaller_variables_stack_slot_is_no_overrun() {
 }
 
 #[test]
+fn an_array_that_gcc_describes_wrongly_is_no_overrun() {
+    for build in Build::oldest_and_newest().filter(|build| build.vendor() == Vendor::Nvidia) {
+        let program = build.compile("testsuite/programs/checker/wrong_bounds.c", &["-O0", "-g"]);
+        program.run().option("--check-strict").offloads().is_quiet();
+    }
+}
+
+#[test]
 fn a_warning_fails_only_a_strict_run() {
     let (build, run) = one_build();
     let run = run.args(["to_for_tofrom"]);
