@@ -89,6 +89,9 @@ unsafe extern "C" fn special_region(
                 run_at_once();
                 return (deferring.plugin.note_undeferred)(deferring.ordinal, reason);
             }
+            if !nowait::prepare() {
+                return run_at_once();
+            }
         }
         let pass_on = |count, addresses, sizes, kinds| {
             served().GOMP_target_ext(device, function, count, addresses, sizes, kinds, flags, depend, args)

@@ -10,6 +10,7 @@ mod api;
 mod check;
 mod constructs;
 mod devices;
+mod ended_teams;
 mod host_fallback;
 mod host_table;
 mod images;

@@ -16,8 +16,8 @@ use gompx_common::link::Nowait;
 
 use crate::devices::Device;
 use crate::maps::{Columns, ITERATOR, kind};
-use crate::observe;
 use crate::runtime::{Function, Pointer, served};
+use crate::{ended_teams, observe};
 
 static SETTING: LazyLock<Nowait> = LazyLock::new(Nowait::read);
 
@@ -67,6 +67,11 @@ pub fn may_lose_depend(device: &Device, function: Pointer) -> Option<Undeferred>
         *lock(&IS_FORTRAN).entry(function.addr()).or_insert(found)
     });
     is_fortran.then_some(Undeferred::DroppedDepend)
+}
+
+/// Makes later `parallel` regions safe from a deferral, and says whether it may go ahead.
+pub fn prepare() -> bool {
+    *SETTING == Nowait::Never || ended_teams::keep() || *SETTING == Nowait::Always
 }
 
 /// Whether this is an explicit task in a team of several threads. libgomp 12 cannot tell, and gets false.

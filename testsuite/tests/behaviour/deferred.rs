@@ -52,6 +52,17 @@ fn a_region_without_device_code_or_in_another_threads_task_runs_at_once() {
 }
 
 #[test]
+fn parallel_regions_after_a_deferred_one_keep_their_teams() {
+    for build in Build::main() {
+        // Sleeping threads leave a barrier late, and glibc overwrites what has been freed.
+        let run = build.program("deferred/later_parallel.c").run().env("OMP_WAIT_POLICY", "passive");
+        let run = run.env("MALLOC_PERTURB_", "255");
+        run.clone().offloads().is_quiet();
+        run.env("GOMPX_NOWAIT", "on").option("--report").offloads();
+    }
+}
+
+#[test]
 fn a_fortran_region_whose_depend_gcc_has_dropped_stays_in_order_on_nvidia() {
     for build in Build::main().filter(|build| build.vendor() == Vendor::Nvidia) {
         let run = build.program("deferred/dropped_depend.f90").run().option("--report");
