@@ -80,7 +80,7 @@ unsafe extern "C" fn free_unless_in_use(mut block: Pointer) {
     }
 }
 
-/// How `struct gomp_team` starts in libgomp 12 to 16.
+/// How `struct gomp_team` starts in libgomp 12 to 17.
 #[repr(C, align(64))]
 struct Team {
     threads: u32,
